@@ -1,0 +1,55 @@
+"""One question, in memory and as a line of JSON."""
+
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from nmn_schemas.errors import NmnError
+from nmn_schemas.program import Program
+from nmn_schemas.program_text import format_program, parse_program
+from nmn_schemas.words import Answer, Id, Word
+
+
+@dataclass(slots=True)
+class Example:
+    """A question about an image. Only the teacher and the scorer may see `answer` and what follows it."""
+
+    id: str
+    image: str
+    question: str
+    program: Program | None = None
+    answer: str | None = None
+    objects: dict[int, tuple[str, ...]] = field(default_factory=dict)  # step -> ids of its true objects
+    attribute_types: dict[str, str] = field(default_factory=dict)  # what the source reveals, such as red -> color
+
+
+class QuestionRecord(BaseModel):
+    """A line of a `jsonl` dataset's questions."""
+
+    id: Id
+    image: Id
+    question: str
+    program: str | None = None
+    answer: Answer | None = None
+    objects: dict[int, tuple[Id, ...]] = {}
+    attribute_types: dict[Word, Word] = {}
+
+    @classmethod
+    def of(cls, example: Example) -> "QuestionRecord":
+        return cls.model_construct(
+            id=example.id,
+            image=example.image,
+            question=example.question,
+            program=format_program(example.program) if example.program else None,
+            answer=example.answer,
+            objects=example.objects,
+            attribute_types=example.attribute_types,
+        )
+
+    def example(self) -> Example:
+        program = parse_program(self.program) if self.program and self.program.strip() else None
+        if stray := [step for step in self.objects if not 0 <= step < len(program or ())]:
+            raise NmnError(f"`objects` names step {stray[0]}, which the program does not have; steps count from 0")
+        return Example(
+            self.id, self.image, self.question, program, self.answer or None, self.objects, self.attribute_types
+        )
