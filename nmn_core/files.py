@@ -1,0 +1,113 @@
+"""Reading users' files, and writing ours whole or not at all."""
+
+import codecs
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ijson
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from nmn_schemas import NmnError
+from nmn_schemas.errors import explain
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path, for a file or a folder, that takes `path`'s place only when the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    _remove(scratch)
+    try:
+        yield scratch
+        publish(scratch, path)
+    finally:
+        _remove(scratch)
+
+
+def publish(finished: Path, path: Path) -> None:
+    """Renames a finished file or folder, once its bytes are on the disk."""
+    for file in filter(Path.is_file, [finished, *finished.rglob("*")]):
+        with file.open("rb+") as opened:
+            os.fsync(opened.fileno())
+    finished.replace(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def read_record(path: Path, kind: type[Record], newest_format: int | None = None) -> Record:
+    """Reads one of our JSON files, refusing one from a later version."""
+    try:
+        content = from_json(path.read_text(encoding="utf-8-sig"))
+        if newest_format is not None and isinstance(content, dict):
+            check_format(path, content.get("format"), newest_format)
+        return kind.model_validate(content)
+    except (ValidationError, ValueError) as error:
+        raise NmnError(f"{path} is damaged: {explain(error)}") from error
+
+
+def check_format(path: Path, found: Any, newest: int) -> None:
+    if isinstance(found, int) and found > newest:
+        raise NmnError(f"{path} has format {found}, and this version of nmn reads up to {newest}. Upgrade nmn.")
+
+
+def json_entries(path: Path, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Streams the keys and values of a JSON object of any size."""
+    return _stream_json(path, ijson.kvitems, prefix)
+
+
+def json_items(path: Path, prefix: str = "item") -> Iterator[Any]:
+    """Streams the items of a JSON list of any size. The prefix `questions.item` reaches a list inside an object."""
+    return _stream_json(path, ijson.items, prefix)
+
+
+def _stream_json(path: Path, parse: Any, prefix: str) -> Iterator[Any]:
+    count = 0
+    with path.open("rb") as file:
+        try:
+            for record in parse(codecs.EncodedFile(file, "utf-8", "utf-8-sig"), prefix, use_float=True):
+                yield record
+                count += 1
+        except (ijson.JSONError, UnicodeDecodeError) as error:
+            raise NmnError(
+                f"{path} is cut short or is not UTF-8 JSON, after record {count:,}: {explain(error)}. "
+                "Download or save it again."
+            ) from error
+
+
+def text_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, numbered from 1."""
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            yield from ((number, line.strip()) for number, line in enumerate(file, 1) if line.strip())
+        except UnicodeDecodeError as error:
+            raise NmnError(f"{path} is not UTF-8 text ({explain(error)}). Save it as UTF-8.") from error
+
+
+def inside(folder: Path, name: str) -> Path:
+    """`folder / name`, for a name that came from a file and may not lead elsewhere."""
+    if name in ("", ".", "..") or any(mark in name for mark in "/\\:\0"):
+        raise NmnError(f"{name!r} cannot name a file in {folder}: it must not hold a path.")
+    return folder / name
+
+
+def stamp(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
+    """Changes whenever one of the files does, or any file in one of the folders."""
+    files = [file for path in paths for file in [path, *sorted(path.rglob("*"))] if file.is_file()]
+    return [(str(file.resolve()), (info := file.stat()).st_size, info.st_mtime_ns, info.st_ctime_ns) for file in files]

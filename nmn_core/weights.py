@@ -1,0 +1,58 @@
+"""A model's weights by name, in safetensors files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from nmn_core.files import atomic
+from nmn_schemas import NmnError
+from nmn_schemas.errors import explain
+
+
+def named_weights(model: nn.Module) -> dict[str, Tensor]:
+    """A shared tensor appears once, under its first name."""
+    first: dict[int, tuple[str, Tensor]] = {}
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        first.setdefault(id(tensor), (name, tensor))
+    return dict(first.values())
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: str = "") -> None:
+    content = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, {"notes": notes})
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
+    try:
+        with safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name).clone() for name in list(file.keys())}, (file.metadata() or {}).get(
+                "notes", ""
+            )
+    except (SafetensorError, OSError) as error:
+        raise NmnError(f"{path} cannot be read: {explain(error)}. Restore it from a copy, or train again.") from error
+
+
+@torch.no_grad()
+def load_weights(model: nn.Module, stored: Mapping[str, Tensor], source: Path, growing: bool = False) -> None:
+    """A `growing` model may have new layers, and more rows for new words and answers. Those keep their first values."""
+    for name, tensor in named_weights(model).items():
+        value = stored.get(name)
+        if growing and value is None:
+            continue
+        fits = value is not None and value.ndim == tensor.ndim
+        if (
+            value is None
+            or not fits
+            or not all(a <= b if growing else a == b for a, b in zip(value.shape, tensor.shape, strict=True))
+        ):
+            found = "nothing" if value is None else tuple(value.shape)
+            raise NmnError(
+                f"{source} has {found} for {name}, where the model has {tuple(tensor.shape)}. "
+                "Use the settings and plugin versions that the run was trained with."
+            )
+        tensor[tuple(map(slice, value.shape))] = value
