@@ -1,0 +1,33 @@
+"""A small world of coloured shapes, generated offline from a seed."""
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from nmn_core import Register, hookimpl
+from nmn_schemas import DatasetSpec, Settings
+
+nmn_interface = 1
+
+
+class DemoSettings(Settings):
+    images: int = Field(2400, ge=2, description="Training images.")
+    test_images: PositiveInt = Field(300, description="Test images.")
+    questions: PositiveInt = Field(10, description="Questions per image.")
+    noise: float = Field(
+        1.0, ge=0, le=4, description="How often the detector shifts, doubles, misses and invents boxes."
+    )
+    cogent: bool = Field(False, description="Test on pairs of colour and shape that training never shows.")
+    seed: NonNegativeInt = Field(0, description="Fixes the pictures and questions.")
+
+
+@hookimpl
+def nmn_register(register: Register) -> None:
+    register(
+        DatasetSpec(
+            name="demo",
+            summary="Rendered shapes with imperfect detections and synthesized questions.",
+            reader=f"{__name__}.reader:Demo",
+            settings=DemoSettings,
+            encoders={"lxmert": "local", "fasttext": "local"},
+            defaults={"synthesize": 0},
+        )
+    )

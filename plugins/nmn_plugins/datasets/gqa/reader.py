@@ -1,0 +1,119 @@
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from nmn_core import Dataset, RegionSource
+from nmn_core.dataset import RECORD_ERRORS
+from nmn_core.files import json_entries
+from nmn_core.pictures import find_picture
+from nmn_plugins.datasets.gqa.programs import convert
+from nmn_plugins.datasets.gqa.regions import find_regions
+from nmn_plugins.datasets.gqa.scores import official_scores
+from nmn_schemas import Example, SceneGraph
+from nmn_schemas.words import normal_answer, normal_id
+
+_QUESTIONS = re.compile(r"([a-z]+)_(balanced|all)_questions(?:_\d+)?\.json")
+_OUT_OF_DISTRIBUTION = re.compile(r"ood_([a-z]+)_(all|head|tail)\.json")
+
+
+class Gqa(Dataset):
+    @cached_property
+    def _question_files(self) -> dict[str, list[Path]]:
+        files: dict[str, dict[str, Path]] = {}
+        for pattern in ("*.json", "*questions*/*.json", "*questions*/*questions*/*.json", "*ood*/*.json"):
+            for path in sorted(self.root.glob(pattern)):
+                if found := _QUESTIONS.fullmatch(path.name):
+                    files.setdefault(found[1] + "-all" * (found[2] == "all"), {}).setdefault(path.name, path)
+                elif found := _OUT_OF_DISTRIBUTION.fullmatch(path.name):
+                    files.setdefault(f"{found[1]}-ood-{found[2]}", {}).setdefault(path.name, path)
+        if "submission-all" in files:
+            files["submission"] = files.pop("submission-all")  # It has no balanced part.
+        return {split: list(paths.values()) for split, paths in sorted(files.items())}
+
+    def _beside(self, split: str, suffix: str) -> list[Path]:
+        name = f"{split.partition('-')[0]}_{suffix}.json"
+        return [*self.root.glob(name), *sorted(self.root.glob(f"*/{name}"))][:1]
+
+    def splits(self) -> list[str]:
+        graphs_only = [split for split in ("train", "val") if self._beside(split, "sceneGraphs")]
+        return list(dict.fromkeys([*self._question_files, *graphs_only]))
+
+    def files(self, split: str) -> list[Path]:
+        return self._question_files.get(split, []) + self._beside(split, "sceneGraphs")
+
+    def examples(self, split: str) -> Iterator[Example]:
+        for path in self._question_files.get(split, []):
+            for identifier, record in json_entries(path):
+                try:
+                    example = self._example(identifier, record)
+                except RECORD_ERRORS as error:
+                    self.problem(path, f"question {identifier!r}", error)
+                else:
+                    yield example
+
+    def _example(self, identifier: str, record: dict[str, Any]) -> Example:
+        answer = record.get("answer")
+        example = Example(identifier.strip(), normal_id(record["imageId"]), (record.get("question") or "").strip())
+        example.answer = None if answer is None else normal_answer(answer) or None
+        if record.get("semantic"):
+            example.program, example.objects, example.attribute_types = convert(
+                record["semantic"], self.options.operations, lambda name: self.installed[name].output
+            )
+        elif not example.question:
+            raise ValueError("it has neither `question` nor `semantic`")
+        return self.checked(example)
+
+    def scenes(self, split: str) -> Iterator[SceneGraph]:
+        for path in self._beside(split, "sceneGraphs"):
+            for image, record in json_entries(path):
+                try:
+                    graph = _scene_graph(image, record)
+                except RECORD_ERRORS as error:
+                    self.problem(path, f"image {image!r}", error)
+                else:
+                    yield graph
+
+    def regions(self, splits: list[str]) -> RegionSource | None:
+        return find_regions(self.root, splits, self.options.regions, self.options.extractor)
+
+    def picture(self, image: str) -> Image.Image | None:
+        return find_picture(self.root / "images", image) or find_picture(self.root / "allImages" / "images", image)
+
+    def scores(self, split: str, predictions: Mapping[str, str]) -> dict[str, Any]:
+        choices = self._beside(split, "choices")
+        return official_scores(self._question_files.get(split, []), choices[0] if choices else None, predictions)
+
+
+def _scene_graph(image: str, record: dict[str, Any]) -> SceneGraph:
+    objects, ids = [], set(map(str.strip, record["objects"]))
+    for identifier, each in record["objects"].items():
+        edges, relations = each.get("relations") or [], dict[str, list[str]]()
+        for edge in edges.values() if isinstance(edges, dict) else edges:
+            if (other := normal_id(edge["object"])) in ids:  # A few published edges lead to no object.
+                relations.setdefault(edge["name"], []).append(other)
+        x, y, w, h = (float(each[key]) for key in "xywh")
+        objects.append(
+            {
+                "id": identifier,
+                "name": each["name"],
+                "box": (x, y, x + w, y + h),
+                "attributes": each.get("attributes") or [],
+                "relations": relations,
+            }
+        )
+    # A few published graphs give the weather as an object with a name.
+    listed = {key: record.get(key) for key in ("location", "weather")}
+    attributes = {key: value["name"] if isinstance(value, dict) else value for key, value in listed.items() if value}
+    return SceneGraph.model_validate(
+        {
+            "image": image,
+            "width": record["width"],
+            "height": record["height"],
+            "objects": objects,
+            "attributes": attributes,
+        }
+    )

@@ -1,0 +1,24 @@
+"""LXMERT: words and regions encoded together."""
+
+from nmn_core import Register, hookimpl
+from nmn_plugins.features.local_settings import CompactTransformer
+from nmn_schemas import FeatureSpec
+
+nmn_interface = 1
+
+
+@hookimpl
+def nmn_register(register: Register) -> None:
+    register(
+        FeatureSpec(
+            name="lxmert",
+            summary="Cross-modal word and region vectors from LXMERT.",
+            encoder=f"{__name__}.encoder:Lxmert",
+            published="unc-nlp/lxmert-base-uncased",
+            cross_modal=True,
+            extractor="lxmert-tsv",
+            extractor_download="vg_gqa_obj36.tsv and gqa_testdev_obj36.tsv, as the LXMERT repository describes",
+            seen={"gqa": ("train", "val")},
+            settings=CompactTransformer,
+        )
+    )

@@ -1,0 +1,25 @@
+"""A control: the same frozen features, and no program."""
+
+from pydantic import Field, PositiveInt
+
+from nmn_core import Register, hookimpl
+from nmn_schemas import ModelSpec, Settings
+
+nmn_interface = 1
+
+
+class NetworkSettings(Settings):
+    width: PositiveInt = Field(256, description="The size of the hidden layers.")
+
+
+@hookimpl
+def nmn_register(register: Register) -> None:
+    register(
+        ModelSpec(
+            name="no-program",
+            summary="Answers from the frozen features with one attention step, to show what the modules add.",
+            network=f"{__name__}.network:Network",
+            reads=frozenset({"regions", "text"}),
+            settings=NetworkSettings,
+        )
+    )

@@ -1,0 +1,103 @@
+"""With x = r(W t), y = r(W (V a)) and Yᵢ = r(W Vᵢ), as in the paper's Table 1. Attentions are (calls, regions)."""
+
+import torch
+from torch import Tensor, nn
+
+from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts
+from nmn_core.geometry import Relation, position_layer, positions
+
+
+class Select(nn.Module):
+    """w·(x ⊙ Yᵢ)"""
+
+    def __init__(self, parts: RegionParts) -> None:
+        super().__init__()
+        self.topic = parts.topic("name")
+
+    def forward(self, call: RegionCall) -> Tensor:
+        return self.topic.readout.regions(call, self.topic.text(call.text("name")))
+
+
+class Scene(FixedBody):
+    """1 for every region"""
+
+    def forward(self, call: RegionCall) -> Exact:
+        return Exact(call.mask)
+
+
+class FilterAttr(nn.Module):
+    """aᵢ σ(w·(x ⊙ Yᵢ))"""
+
+    sign = 1
+
+    def __init__(self, parts: RegionParts) -> None:
+        super().__init__()
+        self.topic = parts.topic("attribute")
+
+    def forward(self, call: RegionCall, attention: Tensor) -> Exact:
+        logits = self.topic.readout.regions(call, self.topic.text(call.text("attribute")))
+        return Exact(attention * (self.sign * logits).sigmoid())
+
+
+class FilterNot(FilterAttr):
+    """aᵢ (1 − σ(w·(x ⊙ Yᵢ)))"""
+
+    sign = -1
+
+
+class FilterPos(nn.Module):
+    """aᵢ σ(x·Pᵢ), where Pᵢ projects the box"""
+
+    def __init__(self, parts: RegionParts) -> None:
+        super().__init__()
+        self.place = position_layer(parts)
+
+    def forward(self, call: RegionCall, attention: Tensor) -> Exact:
+        return Exact(attention * self.place(call.text("position"), positions(call.boxes)).sigmoid())
+
+
+class RelateSub(nn.Module):
+    """w·(x ⊙ y ⊙ Yᵢ), plus a term for the boxes' relative position"""
+
+    as_subject = True
+
+    def __init__(self, parts: RegionParts) -> None:
+        super().__init__()
+        self.relation = Relation(parts, self.as_subject)
+
+    def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
+        return self.relation(call, "relation", attention)
+
+
+class RelateObj(RelateSub):
+    """As RelateSub, with the roles exchanged"""
+
+    as_subject = False
+
+
+class RelateAttr(nn.Module):
+    """w·(x ⊙ y ⊙ Yᵢ), less the input's own regions"""
+
+    def __init__(self, parts: RegionParts) -> None:
+        super().__init__()
+        self.text, self.visual = parts.topic("same").text, parts.visual("same")
+        self.readout = Readout(parts.width)
+        self.exclusion = nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
+        x, y = self.text(call.text("type")), self.visual(call.pool(attention))
+        return self.readout.regions(call, x * y) - 10 * self.exclusion * attention
+
+
+class Fusion(FixedBody):
+    """min(a₁, a₂)"""
+
+    def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Exact:
+        return Exact(torch.minimum(first, second))
+
+
+class Union(FixedBody):
+    """max(a₁, a₂)"""
+
+    def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Exact:
+        return Exact(torch.maximum(first, second))

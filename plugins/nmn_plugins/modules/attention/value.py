@@ -1,0 +1,52 @@
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmn_core import Display, ValueType
+from nmn_core.matching import Alignment
+from nmn_schemas import Objects
+
+
+class Attention(ValueType):
+    """(calls, regions). Its target is 1 on the true regions, 0 elsewhere, and NaN where the teacher is unsure."""
+
+    per_region = True
+
+    def activate(self, logits: Tensor, mask: Tensor | None) -> Tensor:
+        assert mask is not None
+        return self.matcher.activate(logits, mask)
+
+    def logits(self, value: Tensor) -> Tensor:
+        return self.matcher.logits(value)
+
+    def target(self, truth: Objects, possible: Objects | None, alignment: Alignment | None) -> np.ndarray | None:
+        true = alignment.regions(truth) if alignment else None
+        if alignment is None or true is None:
+            return None
+        if possible and not possible <= truth and (unsure := alignment.regions(possible - truth)) is not None:
+            return np.where(unsure & ~true, np.nan, true)
+        return true
+
+    def loss(self, logits: Tensor, target: Tensor) -> Tensor:
+        target = target[:, : logits.shape[1]]
+        return self.matcher.loss(logits, target.nan_to_num(0), ~target.isnan())
+
+    def score(self, value: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        true = target[:, : value.shape[1]] == 1
+        return true.gather(1, value.argmax(dim=1, keepdim=True))[:, 0], true.any(dim=1)
+
+    def show(self, value: Tensor, answers: Sequence[str]) -> Display:
+        strong = [
+            f"{index} ({value[index]:.2f})" for index in value.argsort(descending=True).tolist() if value[index] > 0.5
+        ]
+        more = f" and {len(strong) - 4} more" if len(strong) > 4 else ""
+        text = f"region{'s' * (len(strong) > 1)} {', '.join(strong[:4])}{more}"
+        return Display(
+            text if strong else f"no region above 0.5; the best is {value.argmax()} ({value.max():.2f})",
+            regions=value.tolist(),
+        )
+
+    def example(self, mask: Tensor, answers: int) -> Tensor:
+        return torch.rand(mask.shape) * mask
