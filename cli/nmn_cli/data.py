@@ -1,0 +1,97 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from nmn_cli import options
+from nmn_cli.output import examples, group, percent, print_json, print_table
+
+app = group("Check datasets, and make questions for them.")
+Folder = Annotated[str, Argument(metavar="DIR", help="A dataset's folder, or `demo`.", show_default=False)]
+PROBLEMS_SHOWN = 50
+
+
+@app.command(epilog=examples("nmn data check ~/gqa", "nmn data check demo --json"))
+def check(
+    folder: Folder,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    modules: options.Modules = None,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Read every split and list all problems, with the teacher's accuracy and the detector's coverage."""
+    from nmn_core.data_check import check_data
+    from nmn_core.settings import build_config
+
+    report = check_data(
+        build_config(
+            options.requested(None, assignments, data=folder, dataset=dataset, regions=regions, modules=modules)
+        )
+    )
+    problems = report["problems"]
+    if as_json:
+        print_json(report)
+    else:
+        rows = [
+            (
+                name,
+                *(f"{each[key]:,}" for key in ("questions", "converted", "images", "scene_graphs")),
+                each["regions"] or "none",
+                percent(each["teacher_accuracy"]),
+                *(percent(each["coverage"] and each["coverage"][key]) for key in ("matched", "found")),
+            )
+            for name, each in report["splits"].items()
+        ]
+        print_table(
+            [
+                "split",
+                "questions",
+                "programs",
+                "images",
+                "graphs",
+                "regions",
+                "teacher right",
+                "IoU > 0.5",
+                "IoU >= 0.1",
+            ],
+            rows,
+        )
+        print(
+            f"\n{len(problems):,} problem(s):" if problems else "\nNo problems.", *problems[:PROBLEMS_SHOWN], sep="\n"
+        )
+        if len(problems) > PROBLEMS_SHOWN:
+            print("... and more, which --json lists.")
+    raise typer.Exit(1 if problems else 0)
+
+
+@app.command(
+    epilog=examples(
+        "nmn data synthesize ~/gqa --split val --out synthetic", "nmn train --data synthetic --features bert"
+    )
+)
+def synthesize(
+    folder: Folder,
+    out: Annotated[Path, Option(metavar="DIR", help="The new dataset, in the jsonl layout.")],
+    split: Annotated[
+        list[str] | None, Option(help="Whose scene graphs to use; the training splits' by default.")
+    ] = None,
+    per_image: Annotated[int, Option(min=1, help="Questions per scene graph.")] = 20,
+    test_share: Annotated[float, Option(min=0, max=0.9, help="Share of the images that form the split `test`.")] = 0.2,
+    seed: Annotated[int, Option(help="The random seed.")] = 0,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    modules: options.Modules = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Make questions, with programs and answers, for a dataset's scene graphs."""
+    from nmn_core import load_data
+    from nmn_core.export import synthesize_dataset
+
+    data = load_data(folder, options.requested(None, assignments, dataset=dataset, regions=regions, modules=modules))
+    made = synthesize_dataset(data, out, per_image, seed, test_share, split or data.train_splits)
+    counts = " and ".join(f"{count:,} {name}" for name, count in made["questions"].items())
+    print(f"Wrote {counts} questions on {made['images']:,} images to {out}")
+    if skipped := made["scene_graphs_without_regions"]:
+        print(f"{skipped:,} scene graphs were left out, because their images have no regions.")

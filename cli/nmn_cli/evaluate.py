@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nmn_cli import options
+from nmn_cli.output import examples, group, print_json
+from nmn_cli.reports import print_evaluation, print_scores
+
+app = group()
+
+
+@app.command("eval", epilog=examples("nmn eval runs/nmn-1", "nmn eval runs/bert --split testdev-all --json"))
+def evaluate(
+    path: options.RunPath,
+    data: options.Data = None,
+    split: options.Split = None,
+    swap_images: Annotated[
+        bool, Option("--swap-images", help="Give each question another image, to see how much the model looks.")
+    ] = False,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    any_regions: options.AnyRegions = False,
+    encoder: options.MovedEncoder = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a run: accuracy beside the blind baseline, each module, and the dataset's official scores."""
+    from nmn_core import load_run
+
+    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
+    report = run.evaluate(split, run.data(data, dataset, regions), swap_images=swap_images)
+    if run.hardware.is_main:
+        (print_json if as_json else print_evaluation)(report)
+
+
+@app.command(epilog=examples("nmn predict runs/nmn-1 --out predictions.json"))
+def predict(
+    path: options.RunPath,
+    out: Annotated[Path, Option(metavar="FILE", help="The JSON file to write.")],
+    data: options.Data = None,
+    split: options.Split = None,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    any_regions: options.AnyRegions = False,
+    encoder: options.MovedEncoder = None,
+    device: options.Device = None,
+) -> None:
+    """Answer a split's questions. They need no answers, object ids or scene graphs."""
+    from nmn_core import load_run
+    from nmn_core.prediction import write_predictions
+
+    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
+    predictions = run.predict(split, run.data(data, dataset, regions))
+    if run.hardware.is_main:
+        print(f"Wrote {write_predictions(out, predictions):,} predictions to {out}")
+
+
+@app.command(epilog=examples("nmn score predictions.json --data ~/gqa --split testdev-all"))
+def score(
+    file: Annotated[Path, Argument(help="Predictions, as `nmn predict` writes them.", show_default=False)],
+    data: Annotated[str, Option(metavar="DIR", help="The dataset with the answers.")],
+    split: Annotated[str, Option(help="The split that was predicted.")],
+    dataset: options.Dataset = None,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a file of predictions, with the dataset's official scores where it has them."""
+    from nmn_core import load_data
+    from nmn_core.scoring import score_file
+
+    scores = score_file(file, load_data(data, options.requested(None, assignments, dataset=dataset)), split)
+    (print_json if as_json else print_scores)(scores)

@@ -1,0 +1,3 @@
+from nmn_cli.output import group
+
+app = group()

@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nmn_cli import options
+from nmn_cli.output import examples, group
+from nmn_cli.reports import print_evaluation
+
+app = group()
+
+
+@app.command(
+    epilog=examples(
+        "nmn train --features lxmert --matching soft",
+        "nmn train --data ~/gqa --features bert --out runs/bert",
+        "nmn train --resume --out runs/bert",
+    )
+)
+def train(
+    data: options.Data = None,
+    model: Annotated[str | None, Option(help="The model; nmn by default. `nmn plugins list` shows the others.")] = None,
+    features: options.Features = None,
+    encoder: options.Encoder = None,
+    matching: Annotated[
+        str | None, Option(help="How true objects are matched to regions: soft (default) or hard.")
+    ] = None,
+    teacher_forcing: Annotated[
+        bool | None,
+        Option("--teacher-forcing/--no-teacher-forcing", help="Feed modules the teacher's values as inputs."),
+    ] = None,
+    multi_task: Annotated[
+        bool | None, Option("--multi-task/--no-multi-task", help="Put a loss on every step, not on the answer alone.")
+    ] = None,
+    curriculum: Annotated[
+        bool | None, Option("--curriculum/--no-curriculum", help="Train on easy questions first.")
+    ] = None,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    train_split: Annotated[list[str] | None, Option(help="A split to train on. May be repeated.")] = None,
+    modules: options.Modules = None,
+    init: Annotated[
+        Path | None, Option(metavar="RUN", help="A run to fine-tune, with new modules or on new data.")
+    ] = None,
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    tensorboard: Annotated[bool | None, Option("--tensorboard", help="Also write the metrics for TensorBoard.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The run's folder. By default a new one under runs/.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from whatever the --out folder holds.")] = False,
+) -> None:
+    """Train a model, and score it on images that it has not seen."""
+    settings = options.requested(
+        config,
+        assignments,
+        data=data,
+        model=model,
+        features=features,
+        encoder=encoder,
+        matching=matching,
+        teacher_forcing=teacher_forcing,
+        multi_task=multi_task,
+        curriculum=curriculum,
+        dataset=dataset,
+        regions=regions,
+        train_splits=train_split,
+        modules=modules,
+        init=init,
+        preset=preset,
+        epochs=epochs,
+        seed=seed,
+        device=device,
+        tensorboard=tensorboard,
+    )
+    from nmn_core.console import say
+
+    if not (settings.keys() & {"data", "init"} or resume):
+        say("No --data was given, so this trains on the built-in demo. For GQA: nmn train --data path/to/gqa")
+    from nmn_core.training import train
+
+    run = train(out, resume, settings)
+    if run.hardware.is_main:
+        print_evaluation(json.loads(run.folder.report.read_text(encoding="utf-8")), details=False)
+        print(f"The run is in {run.path}. For scores by module: nmn eval {run.folder.quoted}")
