@@ -1,0 +1,55 @@
+"""Loads published transformers models, from the hub or a folder, and never with random weights."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from nmn_core.hardware import Hardware
+from nmn_schemas import NmnError
+
+MODEL_FILES = ("*config.json", "tokenizer*.json", "vocab.txt", "special_tokens_map.json", "model*.safetensors*")
+
+
+def download(name: str) -> Path:
+    """A model from the hub, without its pickled or duplicate weights. A copy that is already here needs no network."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    try:
+        path = Path(snapshot_download(name, allow_patterns=list(MODEL_FILES), local_files_only=True))
+        if any(path.glob("*.safetensors")):
+            return path
+    except LocalEntryNotFoundError:
+        pass
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(MODEL_FILES)))
+    except HfHubHTTPError as error:
+        raise NmnError(f"it is not a path here, and the model hub answered {error.response.status_code}") from error
+
+
+def quiet_transformers() -> Any:
+    """transformers is imported only when needed, since it takes seconds."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def frozen_model(path: Path, architecture: str, hardware: Hardware) -> Any:
+    """transformers fills in missing weights at random, which we refuse."""
+    transformers = quiet_transformers()
+    kind = getattr(transformers, architecture)
+    if not (path / "config.json").is_file():
+        raise NmnError("it is not a folder with a config.json")
+    found = transformers.PretrainedConfig.get_config_dict(path)[0].get("model_type")
+    if found != kind.config_class.model_type:
+        raise NmnError(f"it holds a {found} model, and not a {architecture}")
+    try:
+        model, report = kind.from_pretrained(path, use_safetensors=True, output_loading_info=True, dtype=hardware.dtype)
+    except (SafetensorError, RuntimeError) as error:
+        raise NmnError(f"its weights cannot be read: {error}") from error
+    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
+        raise NmnError(f"it lacks {len(missing)} weights, such as {missing[0]}")
+    return model.to(hardware.device).eval().requires_grad_(False)
