@@ -1,0 +1,17 @@
+from nmn_schemas import Objects, Scene
+
+
+def all_objects(scene: Scene) -> Objects:
+    return frozenset(scene.objects)
+
+
+def count_equal(scene: Scene, first: Objects, second: Objects) -> bool:
+    return len(first) == len(second)
+
+
+def count_less(scene: Scene, first: Objects, second: Objects) -> bool:
+    return len(first) < len(second)
+
+
+def count_more(scene: Scene, first: Objects, second: Objects) -> bool:
+    return len(first) > len(second)
