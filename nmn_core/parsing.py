@@ -1,7 +1,7 @@
 """The interface of a parser plugin, and the folder that a trained parser lives in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from nmn_core.files import read_record
 from nmn_core.grammar import Grammar
 from nmn_core.hardware import Hardware
+from nmn_core.questions import Questions
 from nmn_core.registry import load, registry
 from nmn_core.run_folder import RunFolder
 from nmn_core.seeds import seeded
@@ -91,9 +92,8 @@ class Parser(nn.Module, ABC):
     def score(self, examples: list[Example]) -> float:
         """Chooses the checkpoint, on held-out images. By default it is the exact match."""
         programs = self.parse([example.question for example in examples])
-        return sum(program == example.program for program, example in zip(programs, examples, strict=True)) / len(
-            examples
-        )
+        matches = [program == example.program for program, example in zip(programs, examples, strict=True)]
+        return sum(matches) / len(matches)
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
         """Each question's program, in canonical order. Case, spacing and the question mark make no difference."""
@@ -116,6 +116,16 @@ def checked_question(question: str) -> str:
     if not any(map(str.isalnum, text)):
         raise NmnError(f"The question {question!r} has no words to parse.")
     return text
+
+
+def parser_examples(questions: Questions, rows: Iterable[Any], grammar: Grammar) -> Iterator[Example]:
+    """These rows as a parser sees them: the question in normal form, and the program, if any, in canonical order."""
+    for row in rows:
+        example = questions[row]
+        if example.question.strip():  # Some of GQA's records have a program alone.
+            example.question = normal_question(example.question)
+            example.program = example.program and canonical(example.program, grammar.modules)
+            yield example
 
 
 def read_parser_record(path: Path) -> ParserRecord:

@@ -1,0 +1,72 @@
+"""Transformer layers that keep their keys and values, so that decoding computes each position once."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nmn_plugins.parsers.generator import HEAD_SIZE
+
+Memory = tuple[Tensor, Tensor]  # keys and values: (questions, heads, positions, HEAD_SIZE)
+
+
+def positions(first: int, count: int, like: Tensor) -> Tensor:
+    """Sinusoids, which unlike a table have no last position."""
+    half = like.shape[-1] // 2
+    rates = 100.0 ** -torch.linspace(0, 1, half, device=like.device)
+    angles = torch.arange(first, first + count, device=like.device)[:, None] * rates
+    return torch.cat([angles.sin(), angles.cos()], dim=1)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query, self.memory, self.out = (
+            nn.Linear(width, width),
+            nn.Linear(width, 2 * width),
+            nn.Linear(width, width),
+        )
+
+    def remember(self, states: Tensor) -> Memory:
+        keys, values = self.memory(states).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2).chunk(2, dim=1)
+        return keys, values
+
+    def forward(self, states: Tensor, memory: Memory, mask: Tensor | None = None, causal: bool = False) -> Tensor:
+        queries = self.query(states).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2)
+        visible = None if mask is None else mask[:, None, None]
+        # On sequences this short, attention on a CPU is faster in float32.
+        with torch.autocast(states.device.type, enabled=False):
+            keys, values = (each.float() for each in memory)
+            mixed = functional.scaled_dot_product_attention(queries.float(), keys, values, visible, is_causal=causal)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.norm, self.attention, self.drop = nn.LayerNorm(width), Attention(width), nn.Dropout(dropout)
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+
+
+class EncoderBlock(Block):
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        normal = self.norm(states)
+        states = states + self.drop(self.attention(normal, self.attention.remember(normal), mask))
+        return states + self.drop(self.feed(states))
+
+
+class DecoderBlock(Block):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__(width, dropout)
+        self.question_norm, self.question = nn.LayerNorm(width), Attention(width)
+
+    def forward(self, states: Tensor, question: Memory, mask: Tensor, past: Memory | None) -> tuple[Tensor, Memory]:
+        """`states` are a whole program's, or with `past` those of the one choice that follows it."""
+        normal = self.norm(states)
+        own = self.attention.remember(normal)
+        if past:
+            own = torch.cat([past[0], own[0]], dim=2), torch.cat([past[1], own[1]], dim=2)
+        states = states + self.drop(self.attention(normal, own, causal=past is None))
+        states = states + self.drop(self.question(self.question_norm(states), question, mask))
+        return states + self.drop(self.feed(states)), own

@@ -1,0 +1,135 @@
+"""The two readers of a question. Each gives one vector per word."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nmn_core.files import read_record, write_text
+from nmn_core.inputs import question_tokens
+from nmn_plugins.features.transformer import download, quiet_transformers
+from nmn_plugins.parsers.generator import GeneratorSettings
+from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
+from nmn_plugins.parsers.generator.lessons import Reading, stacked
+from nmn_schemas import NmnError
+from nmn_schemas.errors import explain
+
+PUBLISHED = "google-t5/t5-small"
+
+
+class Words(BaseModel):
+    words: list[str]
+
+
+class LocalEncoder(nn.Module):
+    """A compact transformer over whole words, trained from scratch."""
+
+    def __init__(self, files: Path, settings: GeneratorSettings) -> None:
+        super().__init__()
+        self.numbers = {word: at for at, word in enumerate(read_record(files / "words.json", Words).words, 1)}
+        self.embedding = nn.Embedding(len(self.numbers) + 1, settings.width)  # 0 is any other word
+        self.neighbours = nn.Linear(3 * settings.width, settings.width)
+        self.blocks = nn.ModuleList(EncoderBlock(settings.width, settings.dropout) for _ in range(settings.layers))
+
+    @staticmethod
+    def freeze(files: Path, questions: Iterable[str]) -> None:
+        counts = Counter(word for question in questions for word in question_tokens(question))
+        words = Words(words=sorted(word for word, count in counts.items() if count > 1))
+        write_text(files / "words.json", words.model_dump_json())
+
+    def forward(self, readings: list[Reading], mask: Tensor, strange: Tensor) -> Tensor:
+        numbers = stacked([np.array([self.numbers.get(word, 0) for word in each.words]) for each in readings])
+        words = self.embedding(torch.from_numpy(numbers).to(mask.device) * ~strange) * mask[..., None]
+        padded = functional.pad(words, (0, 0, 1, 1))
+        states = words + self.neighbours(torch.cat([padded[:, :-2], words, padded[:, 2:]], dim=2))
+        states = states + positions(0, mask.shape[1], states)
+        for block in self.blocks:
+            states = block(states, mask)
+        return states
+
+
+class Shape(BaseModel):
+    """All that is kept of a T5's configuration. The rest can name code to load."""
+
+    vocab_size: int
+    d_model: int
+    d_kv: int
+    d_ff: int
+    num_layers: int
+    num_heads: int
+    feed_forward_proj: str = "relu"
+    relative_attention_num_buckets: int = 32
+    relative_attention_max_distance: int = 128
+
+
+class PretrainedEncoder(nn.Module):
+    """The encoder of a T5, fine-tuned but for its embeddings, so that unseen words stay beside their like."""
+
+    def __init__(self, files: Path, settings: GeneratorSettings) -> None:
+        super().__init__()
+        transformers, shape = quiet_transformers(), read_record(files / "t5.json", Shape)
+        self.tokenizer = _tokenizer(files)
+        self.t5 = transformers.T5EncoderModel(transformers.T5Config(**dict(shape), dropout_rate=settings.dropout))
+        self.t5.get_input_embeddings().requires_grad_(False)
+        self.project = nn.Sequential(nn.LayerNorm(shape.d_model), nn.Linear(shape.d_model, settings.width))
+
+    @staticmethod
+    def freeze(files: Path, name: str) -> None:
+        path, model = _published(name)
+        write_text(files / "t5.json", Shape.model_validate(model.config.to_dict()).model_dump_json())
+        write_text(files / "tokenizer.json", _tokenizer(path).to_str())
+
+    def load_published(self, name: str) -> None:
+        self.t5.load_state_dict(_published(name)[1].state_dict())
+
+    def forward(self, readings: list[Reading], mask: Tensor, strange: Tensor) -> Tensor:
+        encodings = self.tokenizer.encode_batch([each.text for each in readings])
+        owners = [
+            np.searchsorted(reading.ends, [end for _, end in encoding.offsets])
+            for reading, encoding in zip(readings, encodings, strict=True)
+        ]
+        ids = torch.from_numpy(stacked([np.array(each.ids) for each in encodings], -1)).to(mask.device)
+        spoken = stacked([np.array(each.special_tokens_mask) == 0 for each in encodings])
+        owner = torch.from_numpy(np.where(spoken, stacked(owners), -1)).to(mask.device)
+        pieces = self.t5(input_ids=ids.clamp(min=0), attention_mask=ids >= 0).last_hidden_state
+        belongs = (owner[:, None] == torch.arange(mask.shape[1], device=mask.device)[:, None]).float()
+        words = self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces)
+        # T5 knows relative places alone, and the decoder follows the question from left to right.
+        return words + positions(0, mask.shape[1], words) / 2
+
+
+def _tokenizer(folder: Path) -> Any:
+    path = folder / "tokenizer.json"
+    try:
+        tokenizer = quiet_transformers().PreTrainedTokenizerFast(tokenizer_file=str(path)).backend_tokenizer
+    except Exception as error:  # The tokenizers library raises nothing narrower.
+        raise NmnError(f"{path} is missing or damaged: {explain(error)}. Restore it from a copy.") from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _published(name: str) -> tuple[Path, Any]:
+    transformers = quiet_transformers()
+    try:
+        path = Path(name) if Path(name).exists() else download(name)
+        if transformers.PretrainedConfig.get_config_dict(path)[0].get("model_type") != "t5":
+            raise NmnError("it is not a folder with a T5 model")
+        model, report = transformers.T5EncoderModel.from_pretrained(
+            path, use_safetensors=True, output_loading_info=True, dtype=torch.float32
+        )
+        if missing := sorted(report["missing_keys"]):
+            raise NmnError(f"it lacks {len(missing)} weights, such as {missing[0]}")
+    except (NmnError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise NmnError(
+            f"The parser's encoder {name!r} cannot be loaded: {explain(error).rstrip('.')}. "
+            "Give --encoder a T5's name or folder, or `local` to train from scratch with no download."
+        ) from error
+    return path, model

@@ -1,0 +1,143 @@
+"""Where an argument can come from: a span of the question, that span reworded, or a short list of other words."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self, get_args
+
+from pydantic import BaseModel
+
+from nmn_schemas import Example, ModuleSpec
+from nmn_schemas.declarations import Domain
+from nmn_schemas.limits import MAX_ARGUMENT_CHARACTERS
+from nmn_schemas.words import tokens
+
+DOMAINS: tuple[str, ...] = get_args(Domain)
+EXACT, SINGULAR, PARTICIPLE, RESPELT, SYNONYM = WAYS = range(5)
+LONGEST_NEW = 3  # tokens in an argument that training never saw
+LONGEST_KNOWN = 7
+_ENDING = re.compile(r"(?<=\w\w)(?:ies|ing|es|ed|s|e|i)$")
+_DOUBLED = re.compile(r"(\w)\1$")
+
+
+class Candidate(NamedTuple):
+    argument: str
+    first: int  # token of the question
+    last: int
+    way: int
+    domains: int  # a bit for each domain in which training saw the argument
+
+
+class Lexicon(BaseModel):
+    """Counts are of images, up to 2. Training ignores what one image alone shows, and so meets unseen words too."""
+
+    known: dict[str, dict[str, int]]  # argument -> domain -> count
+    synonyms: dict[str, dict[str, int]] = {}  # the stem of a question's word -> argument -> count
+    unspoken: list[str] = []  # arguments that some question gives no candidate for
+
+    @classmethod
+    def learn(cls, examples: Callable[[], Iterable[Example]], modules: Mapping[str, ModuleSpec]) -> Self:
+        known = _ImageCounts()
+        for example in examples():
+            for step in example.program or ():
+                for slot, argument in zip(modules[step.module].slots, step.arguments, strict=True):
+                    known.add(argument, slot.domain, example.image)
+        finder, pairs, unspoken = Finder(cls(known=known.counts()), 2), _ImageCounts(), set[str]()
+        occurs, spare, together = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+        for example in examples():
+            wanted = {argument for step in example.program or () for argument in step.arguments}
+            found = [each for each in finder.candidates(example.question) if each.argument in wanted]
+            used = {at for each in found for at in range(each.first, each.last + 1)}
+            stems = [stem(word[0]) for word in tokens(example.question)]
+            unused = {word for at, word in enumerate(stems) if at not in used}
+            occurs.update(set(stems))
+            spare.update(unused)
+            for argument in wanted - {each.argument for each in found}:
+                unspoken.add(argument)
+                for word in unused:
+                    together[word, argument] += 1
+                    pairs.add(word, argument, example.image)
+        synonyms: dict[str, dict[str, int]] = {}
+        for word, arguments in pairs.counts().items():
+            for argument, count in arguments.items():
+                # "fridge" stands for "refrigerator" because that is mostly missing where it is left over.
+                if together[word, argument] >= max(spare[word] / 2, occurs[word] / 4):
+                    synonyms.setdefault(word, {})[argument] = count
+        return cls(known=known.counts(), synonyms=synonyms, unspoken=sorted(unspoken) or ["thing"])
+
+
+class _ImageCounts:
+    def __init__(self) -> None:
+        self.images: dict[tuple[str, str], set[str]] = defaultdict(set)
+
+    def add(self, key: str, value: str, image: str) -> None:
+        if len(images := self.images[key, value]) < 2:
+            images.add(image)
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        counts: dict[str, dict[str, int]] = defaultdict(dict)
+        for (key, value), images in sorted(self.images.items()):
+            counts[key][value] = len(images)
+        return counts
+
+
+class Finder:
+    """Lists a question's candidates, from what at least `images` training images show."""
+
+    def __init__(self, lexicon: Lexicon, images: int) -> None:
+        self.lexicon, self.images = lexicon, images
+        self.domains = {
+            argument: bits
+            for argument, counts in lexicon.known.items()
+            if (bits := sum(1 << at for at, domain in enumerate(DOMAINS) if counts.get(domain, 0) >= images))
+        }
+        self._readings = lru_cache(1 << 16)(self._find_readings)
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for argument in self.domains:
+            found.setdefault(stem(argument), []).append(argument)
+        return found
+
+    @cached_property
+    def _participles(self) -> dict[str, str]:
+        return {stem(word): word for each in self.domains if (word := each.partition(" ")[0]).endswith("ing")}
+
+    def candidates(self, question: str) -> Iterator[Candidate]:
+        words = [(at, *word.span()) for at, word in enumerate(tokens(question)) if word[0][0].isalnum()]
+        for index, (first, start, _) in enumerate(words):
+            for last, _, end in words[index : index + LONGEST_KNOWN]:
+                for argument, way, domains in self._readings(question[start:end]):
+                    if domains or last - first < LONGEST_NEW:
+                        yield Candidate(argument, first, last, way, domains)
+
+    def _find_readings(self, span: str) -> list[tuple[str, int, int]]:
+        verb, space, rest = span.partition(" ")
+        readings = {span: EXACT}
+        readings.setdefault(_singular(span), SINGULAR)
+        readings.setdefault(self._participles.get(stem(verb), verb) + space + rest, PARTICIPLE)
+        for argument in self._by_stem.get(stem(span), ()):
+            readings.setdefault(argument, RESPELT)
+        for synonym, count in self.lexicon.synonyms.get(stem(span), {}).items():
+            for argument in [synonym, *self._by_stem.get(stem(synonym), ())] if count >= self.images else ():
+                readings.setdefault(argument, SYNONYM)
+        return [
+            (argument, way, self.domains.get(argument, 0))
+            for argument, way in readings.items()
+            if len(argument) <= MAX_ARGUMENT_CHARACTERS
+        ]
+
+
+@lru_cache(maxsize=1 << 16)
+def stem(phrase: str) -> str:
+    """Rough enough that "trashcans" meets "trash can", and "sits on" meets "sitting on"."""
+    words = re.split(r"[ -]", phrase.replace("y", "i"))
+    return "".join(_DOUBLED.sub(r"\1", _ENDING.sub("", word)) for word in words)
+
+
+def _singular(phrase: str) -> str:
+    if phrase.endswith("ies"):
+        return phrase[:-3] + "y"
+    return re.sub(r"(?<=[cs]h|ss|.x)es$|(?<=\w[^\Ws])s$", "", phrase)

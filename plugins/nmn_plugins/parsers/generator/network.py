@@ -1,0 +1,199 @@
+"""The generator: an encoder, and a decoder that picks each of the grammar's choices or points at the question."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nmn_core.features import LOCAL
+from nmn_core.files import read_record, write_text
+from nmn_core.grammar import Choice
+from nmn_core.parsing import Parser, ParserBlueprint, parser_examples
+from nmn_core.training_set import TrainingSet
+from nmn_plugins.parsers.generator.blocks import DecoderBlock, Memory, positions
+from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PretrainedEncoder
+from nmn_plugins.parsers.generator.lessons import Lesson, Reading, make_lesson, outputs_for, read, stacked
+from nmn_plugins.parsers.generator.lexicon import DOMAINS, LONGEST_KNOWN, WAYS, Finder, Lexicon
+from nmn_schemas import Example, Program
+
+STRANGE = 0.03  # share of copied words that training passes off as unseen
+LESSONS_KEPT = 50_000
+NEVER = -1e4
+LIKELY_OUTPUTS = 8
+
+
+class Encoded(NamedTuple):
+    memories: list[Memory]  # per decoder block
+    words: Tensor  # (questions, words), false at padding
+    candidates: Tensor  # (questions, candidates, width)
+    present: Tensor  # (questions, candidates), false at padding
+
+    def take(self, rows: Tensor) -> "Encoded":
+        return Encoded([(keys[rows], values[rows]) for keys, values in self.memories], *(e[rows] for e in self[1:]))
+
+
+class Generator(Parser):
+    def __init__(self, blueprint: ParserBlueprint) -> None:
+        super().__init__(blueprint)
+        settings, width = blueprint.settings, blueprint.settings.width
+        self.lexicon = read_record(blueprint.files / "lexicon.json", Lexicon)
+        self.unspoken = {word: at for at, word in enumerate(self.lexicon.unspoken)}
+        self.finder, self.training_finder = Finder(self.lexicon, 1), Finder(self.lexicon, 2)
+        self._lesson = lru_cache(LESSONS_KEPT)(self._make_lesson)
+
+        kind = LocalEncoder if blueprint.config.encoder == LOCAL else PretrainedEncoder
+        self.encoder = kind(blueprint.files, settings)
+        self.word_domains, self.word_norm = nn.Linear(2 * len(DOMAINS), width), nn.LayerNorm(width)
+        self.first, self.last = nn.Linear(width, width), nn.Linear(width, width)
+        self.domains = nn.Linear(len(DOMAINS), width)
+        self.ways, self.lengths = nn.Embedding(len(WAYS), width), nn.Embedding(LONGEST_KNOWN, width)
+        self.candidate = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
+        self.fixed = nn.Parameter(torch.randn(len(self.grammar.symbols) + len(self.unspoken), width) / 2)
+        self.places, self.previous = nn.Embedding(len(self.grammar.places), width), nn.Linear(width, width)
+        self.blocks = nn.ModuleList(DecoderBlock(width, settings.dropout) for _ in range(settings.layers))
+        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
+        for embedding in (self.ways, self.lengths, self.places):
+            nn.init.normal_(embedding.weight, std=0.3)
+
+    @classmethod
+    def defaults(cls, training: TrainingSet, settings: Any) -> dict[str, Any]:
+        # A dataset that needs no download should not need one for its parser.
+        encoder = training.data.config.encoder or (PUBLISHED if training.data.spec.files else LOCAL)
+        count = len(training.rows)
+        shared = {"encoder": encoder, "clip": 1.0, "weight_decay": 0.01}
+        if encoder != LOCAL:
+            epochs = min(20, max(2, round(56_000 / count)))
+            return shared | {"epochs": epochs, "batch_size": 32 if count < 100_000 else 128, "learning_rate": 7e-4}
+        return shared | {
+            "epochs": min(30, max(3, round(130_000 / count))),
+            "batch_size": 64,
+            "learning_rate": 3e-3,
+            "generator.width": 96,
+            "generator.dropout": 0.0,
+        }
+
+    @classmethod
+    def freeze(cls, blueprint: ParserBlueprint, training: TrainingSet) -> None:
+        def examples() -> Iterator[Example]:
+            return parser_examples(training.questions, training.rows, blueprint.grammar)
+
+        if blueprint.config.encoder == LOCAL:
+            LocalEncoder.freeze(blueprint.files, (example.question for example in examples()))
+        else:
+            PretrainedEncoder.freeze(blueprint.files, str(blueprint.config.encoder))
+        lexicon = Lexicon.learn(examples, blueprint.grammar.modules)
+        write_text(blueprint.files / "lexicon.json", lexicon.model_dump_json())
+
+    def prepare(self, training: TrainingSet) -> None:
+        if isinstance(self.encoder, PretrainedEncoder):
+            self.encoder.load_published(str(self.blueprint.config.encoder))
+
+    def loss(self, examples: list[Example]) -> Tensor:
+        lessons = [self._lesson(example.question, example.program) for example in examples]
+        copied = np.zeros((len(lessons), max(len(each.reading.words) for each in lessons)), bool)
+        for row, lesson in zip(copied, lessons, strict=True):
+            row[lesson.copied] = True
+        strange = torch.from_numpy(copied) & (torch.rand(copied.shape) < STRANGE)
+        encoded = self._encode([each.reading for each in lessons], strange.to(self.fixed.device))
+        places = self._tensor(stacked([each.places for each in lessons], -1))
+        right = self._marked([each.right for each in lessons], places.shape[1], encoded)
+        previous = self._chosen(right, encoded).roll(1, dims=1)
+        previous[:, 0] = 0
+        allowed = self._tensor(stacked([each.allowed for each in lessons]))
+        logits = self._decode(previous, places.clamp(min=0), allowed, encoded)[0]
+        losses = logits.logsumexp(dim=2) - logits.masked_fill(~right, NEVER).logsumexp(dim=2)
+        return (losses * (places >= 0)).sum() / len(examples)
+
+    def generate(self, questions: list[str]) -> list[Program]:
+        readings = [read(question, self.finder) for question in questions]
+        encoded, symbols = self._encode(readings), len(self.grammar.symbols)
+        drafts = [self.grammar.start() for _ in questions]
+        active, past = list(range(len(questions))), None
+        previous = self.fixed.new_zeros(len(questions), 1, self.fixed.shape[1])
+        while active:
+            allowed = np.zeros((len(active), 1, symbols), bool)
+            for row, at in zip(allowed, active, strict=True):
+                row[0, drafts[at].allowed()] = True
+            places = self._tensor(np.array([[drafts[at].place] for at in active]))
+            logits, past = self._decode(previous, places, self._tensor(allowed), encoded, past)
+            likely = logits[:, 0].softmax(dim=1).topk(min(LIKELY_OUTPUTS, logits.shape[2]))
+            picks = []
+            for at, chances, outputs in zip(active, likely.values.tolist(), likely.indices.tolist(), strict=True):
+                choice = self._best(chances, outputs, readings[at])
+                drafts[at].add(choice)
+                picks.append(np.array([(0, e) for e in outputs_for(choice, readings[at], symbols, self.unspoken)]))
+            previous = self._chosen(self._marked(picks, 1, encoded), encoded)
+            going = [row for row, at in enumerate(active) if not drafts[at].done]
+            if len(going) < len(active):
+                rows, active = self._tensor(np.array(going, np.int64)), [active[row] for row in going]
+                encoded, previous = encoded.take(rows), previous[rows]
+                past = [(keys[rows], values[rows]) for keys, values in past]
+        return [draft.program for draft in drafts]
+
+    def _best(self, chances: list[float], outputs: list[int], reading: Reading) -> Choice:
+        """A word that several outputs spell gets the sum of their probabilities."""
+        symbols, fixed = len(self.grammar.symbols), len(self.fixed)
+        if outputs[0] < symbols:
+            return outputs[0]
+        totals: Any = Counter()
+        for chance, output in zip(chances, outputs, strict=True):
+            if chance > 0:
+                word = self.lexicon.unspoken[output - symbols] if output < fixed else reading.arguments[output - fixed]
+                totals[word] += chance
+        return totals.most_common(1)[0][0]
+
+    def _make_lesson(self, question: str, program: Program) -> Lesson:
+        return make_lesson(read(question, self.training_finder), program, self.grammar, self.unspoken)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.fixed.device)
+
+    def _encode(self, readings: list[Reading], strange: Tensor | None = None) -> Encoded:
+        """`strange` marks the words to treat as never seen."""
+        mask = self._tensor(stacked([np.ones(len(each.words), bool) for each in readings]))
+        strange = torch.zeros_like(mask) if strange is None else strange
+        table = self._tensor(stacked([each.candidates for each in readings], -1)).long()
+        first, last, ways, bits = table.clamp(min=0).unbind(dim=2)  # each (questions, candidates)
+        at = torch.arange(mask.shape[1], device=mask.device)
+        covers = (first[..., None] <= at) & (at <= last[..., None])  # (questions, candidates, words)
+        bits = bits * ~(covers & strange[:, None]).any(dim=2)
+        domains = (bits[..., None] >> torch.arange(len(DOMAINS), device=mask.device) & 1).float()
+        # Each word is told which known arguments it is, and which it is a part of.
+        several = (last > first)[..., None]
+        parts = covers.transpose(1, 2).float() @ torch.cat([domains * several, domains * ~several], dim=2)
+        words = self.word_norm(self.encoder(readings, mask, strange) + self.word_domains(parts.clamp(max=1)))
+        ends = (first[..., None] == at).float() @ self.first(words) + (last[..., None] == at).float() @ self.last(words)
+        kinds = self.ways(ways) + self.lengths((last - first).clamp(max=LONGEST_KNOWN - 1)) + self.domains(domains)
+        memories = [block.question.remember(words) for block in self.blocks]
+        return Encoded(memories, mask, ends + self.candidate(ends + kinds), table[..., 0] >= 0)
+
+    def _marked(self, pairs: list[np.ndarray], choices: int, encoded: Encoded) -> Tensor:
+        """(questions, choices, outputs), true at each question's pairs of choice and output."""
+        marks = np.zeros((len(pairs), choices, len(self.fixed) + encoded.present.shape[1]), bool)
+        marks[np.repeat(np.arange(len(pairs)), list(map(len, pairs))), *np.concatenate(pairs).T] = True
+        return self._tensor(marks)
+
+    def _chosen(self, marks: Tensor, encoded: Encoded) -> Tensor:
+        """What the decoder is told of each choice: the mean vector of the outputs that make it."""
+        shares = marks / marks.sum(dim=2, keepdim=True).clamp(min=1)
+        return shares[..., : len(self.fixed)] @ self.fixed + shares[..., len(self.fixed) :] @ encoded.candidates
+
+    def _decode(
+        self, previous: Tensor, places: Tensor, allowed: Tensor, encoded: Encoded, past: list[Memory] | None = None
+    ) -> tuple[Tensor, list[Memory]]:
+        """The logits, (questions, choices, outputs), and what the next call needs as `past`."""
+        first = past[0][0].shape[2] if past else 0
+        states = self.previous(previous) + self.places(places) + positions(first, places.shape[1], previous) / 2
+        present = []
+        for at, block in enumerate(self.blocks):
+            states, own = block(states, encoded.memories[at], encoded.words, past[at] if past else None)
+            present.append(own)
+        query = self.query(states) / states.shape[2] ** 0.5
+        logits = torch.cat([query @ self.fixed.T, query @ encoded.candidates.transpose(1, 2)], dim=2).float()
+        word = ~allowed.any(dim=2, keepdim=True)
+        possible = torch.cat([allowed, word.expand(-1, -1, len(self.unspoken)), word & encoded.present[:, None]], dim=2)
+        return logits.masked_fill(~possible, NEVER), present
