@@ -11,7 +11,8 @@ from nmn_core.guide import Guide, indices
 from nmn_core.inputs import Inputs
 from nmn_core.matching import Matcher
 from nmn_core.module_scores import ModuleScores
-from nmn_core.prediction import HELDOUT, predict_rows, split_questions
+from nmn_core.parsing import Parser
+from nmn_core.prediction import HELDOUT, predict_rows, require_texts, split_questions, with_parsed_programs
 from nmn_core.questions import Questions
 from nmn_core.run import Run, rewritten
 from nmn_core.scene_store import SceneStore
@@ -19,8 +20,13 @@ from nmn_core.targets import Classroom, Targets
 from nmn_schemas import NmnError
 
 
-def evaluate(run: Run, data: Data, split: str | None = None, swap_images: bool = False) -> dict[str, Any]:
-    """With `swap_images`, each question gets another question's image: a model that looks must then do worse."""
+def evaluate(
+    run: Run, data: Data, split: str | None = None, swap_images: bool = False, parser: Parser | None = None
+) -> dict[str, Any]:
+    """With `swap_images`, each question gets another question's image: a model that looks must then do worse.
+
+    With a `parser`, its programs take the place of the dataset's, for the blind baseline and the teacher too.
+    """
     split = split or data.report_split or HELDOUT
     given, splits, rows = split_questions(data, split, run.images.heldout)
     if (unanswered := rows[given.answer[rows] < 0]).size:
@@ -28,6 +34,9 @@ def evaluate(run: Run, data: Data, split: str | None = None, swap_images: bool =
             f"{data.location}, split {split}: {unanswered.size:,} question(s), such as {given[unanswered[0]].id!r}, "
             "have no answer to score against. Use `nmn predict` for them."
         )
+    if parser:
+        require_texts(given, rows, f"{data.location}, split {split}")
+        given, rows = with_parsed_programs(run, parser, given, rows), np.arange(len(rows))
     questions = rewritten(_swapped(given, rows) if swap_images else given, run.config)
     inputs, scenes = run.inputs(questions, run.imagery(data, splits)), data.scenes(*splits)
     modular = "program" in run.spec.reads and not swap_images
@@ -42,6 +51,7 @@ def evaluate(run: Run, data: Data, split: str | None = None, swap_images: bool =
         "blind_accuracy": float((run.blind.predict(given.arrays["blind_keys"][rows]) == true).mean()),
         "seen": _seen(run, data, splits, {given.images[index] for index in np.unique(given.image[rows])}),
         "swapped_images": swap_images,
+        "parser": str(parser.folder.path) if parser else None,
         "attention_accuracy": None,
         "modules": None,
         "blame": None,

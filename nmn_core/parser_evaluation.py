@@ -8,8 +8,8 @@ import numpy as np
 from nmn_core.console import track
 from nmn_core.data import Data
 from nmn_core.files import read_record
-from nmn_core.parsing import Parser, ParserFolder
-from nmn_core.prediction import HELDOUT, split_questions
+from nmn_core.parsing import Parser, has_words
+from nmn_core.prediction import BLOCK, HELDOUT, split_questions
 from nmn_core.questions import Questions
 from nmn_core.run_folder import RunImages
 from nmn_core.seeds import text_hash
@@ -18,7 +18,6 @@ from nmn_schemas import Example, NmnError, Program, format_program
 from nmn_schemas.program import canonical, check_program
 from nmn_schemas.words import normal_question
 
-QUESTIONS_AT_ONCE = 4096
 MISTAKES_SHOWN = 20
 
 
@@ -36,11 +35,9 @@ def parser_data(parser: Parser, data: str | None = None, dataset: str | None = N
     return Data(config) if (opened.location, opened.spec.name) == (config.data, config.dataset) else opened
 
 
-def evaluate_parser(
-    parser: Parser, folder: ParserFolder, data: Data, split: str | None = None, required: bool = True
-) -> dict[str, Any]:
+def evaluate_parser(parser: Parser, data: Data, split: str | None = None, required: bool = True) -> dict[str, Any]:
     """The figures of `nmn parser eval --json`. Unless programs are `required`, a split may lack them."""
-    split, images = split or data.report_split or HELDOUT, read_record(folder.images, RunImages)
+    split, images = split or data.report_split or HELDOUT, read_record(parser.folder.images, RunImages)
     questions, _, given = split_questions(data, split, images.heldout)
     matches, typed, hashes, mistakes, count = [], 0, [], list[dict[str, str]](), 0
     for example, program in _parsed(parser, questions, given):
@@ -59,7 +56,7 @@ def evaluate_parser(
             "`nmn eval RUN --parser DIR` scores the answers instead."
         )
     right = np.array(matches, bool)
-    unseen = right[~np.isin(hashes, read_tensors(folder.texts)[0]["hashes"].numpy())]
+    unseen = right[~np.isin(hashes, read_tensors(parser.folder.texts)[0]["hashes"].numpy())]
     asked = {questions.images[index] for index in np.unique(questions.image[given])}
     trained, chose = (len(asked.intersection(each)) for each in (images.trained, images.heldout))
     seen = None
@@ -80,9 +77,9 @@ def evaluate_parser(
 
 
 def _parsed(parser: Parser, questions: Questions, rows: np.ndarray) -> Iterator[tuple[Example, Program]]:
-    firsts = range(0, len(rows), QUESTIONS_AT_ONCE)
+    firsts = range(0, len(rows), BLOCK)
     for first in track(firsts, "Parsing", len(firsts)):
-        examples = [each for row in rows[first : first + QUESTIONS_AT_ONCE] if (each := questions[row]).question]
+        examples = [each for row in rows[first : first + BLOCK] if has_words((each := questions[row]).question)]
         yield from zip(examples, parser.parse([example.question for example in examples]), strict=True)
 
 

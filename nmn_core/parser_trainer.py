@@ -16,7 +16,7 @@ from nmn_core.files import write_text
 from nmn_core.model import Model, Result
 from nmn_core.multi_task_loss import Losses
 from nmn_core.optimizer import Optimizer
-from nmn_core.parsing import Parser, ParserFolder, parser_examples
+from nmn_core.parsing import Parser, parser_examples
 from nmn_core.questions import Questions
 from nmn_core.sampler import Sampler
 from nmn_core.seeds import seed_for
@@ -44,17 +44,16 @@ class _Learner(nn.Module):
 
 
 class ParserTrainer:
-    def __init__(
-        self, parser: Parser, folder: ParserFolder, questions: Questions, rows: np.ndarray, heldout: np.ndarray
-    ) -> None:
-        self.parser, self.folder, self.config, self.hardware = parser, folder, parser.blueprint.config, parser.hardware
+    def __init__(self, parser: Parser, questions: Questions, rows: np.ndarray, heldout: np.ndarray) -> None:
+        self.parser, self.folder = parser, parser.folder
+        self.config, self.hardware = parser.blueprint.config, parser.hardware
         self.heldout = list(parser_examples(questions, heldout[:: -(-len(heldout) // MOST_HELDOUT)], parser.grammar))
         self.lengths = np.array([len(example.question) for example in questions])
         self.sampler = Sampler(rows, self.config, None)
         self.model = cast(Model, _Learner(parser, questions))
         steps = self.config.epochs * self.sampler.batches_per_epoch
         self.optimizer = Optimizer(self.model, self.config, self.hardware, steps)
-        self.position = restore_checkpoint(folder.checkpoint, self.model, self.optimizer)
+        self.position = restore_checkpoint(self.folder.checkpoint, self.model, self.optimizer)
 
     def fit(self) -> None:
         if self.position.epoch or self.position.batch:

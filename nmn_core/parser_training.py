@@ -19,6 +19,7 @@ from nmn_core.parsing import (
     ParserFolder,
     ParserRecord,
     build_parser,
+    has_words,
     load_parser,
     parser_blueprint,
     read_parser_record,
@@ -95,9 +96,9 @@ def _train(folder: ParserFolder, request: Flat, record: ParserRecord | None) -> 
     encoder = f", encoder {config.encoder}" if config.encoder else ""
     size = sum(each.numel() for each in parser.parameters())
     say(f"Parser: {spec.name}{encoder}, {size:,} parameters, on {hardware.device} in {hardware.precision}")
-    ParserTrainer(parser, folder, training.questions, rows, heldout).fit()
+    ParserTrainer(parser, training.questions, rows, heldout).fit()
     if hardware.is_main:
-        report = evaluate_parser(load_parser(folder.path, hardware), folder, Data(config), None, required=False)
+        report = evaluate_parser(load_parser(folder.path, hardware), Data(config), required=False)
         write_text(folder.report, json.dumps(report, indent=1))
         folder.checkpoint.unlink()
     hardware.gather(None)
@@ -106,7 +107,7 @@ def _train(folder: ParserFolder, request: Flat, record: ParserRecord | None) -> 
 def _usable(training: TrainingSet, rows: np.ndarray, kind: type[Parser]) -> np.ndarray:
     questions = training.questions
     programmed = rows[questions.step_counts[rows] > 0] if kind.needs_programs else rows
-    usable = programmed[[any(map(str.isalnum, questions[row].question)) for row in programmed]]
+    usable = programmed[[has_words(questions[row].question) for row in programmed]]
     if not usable.size:
         part = "training" if rows is training.rows else "held-out"
         needs = "both a text and a program" if kind.needs_programs else "a text"

@@ -69,6 +69,10 @@ class Parser(nn.Module, ABC):
         super().__init__()
         self.blueprint, self.grammar, self.hardware = blueprint, blueprint.grammar, blueprint.hardware
 
+    @property
+    def folder(self) -> ParserFolder:
+        return ParserFolder(self.blueprint.files.parent)
+
     @classmethod
     def defaults(cls, training: TrainingSet, settings: Any) -> dict[str, Any]:
         """Settings that suit this data, by their `--set` keys. The user's win."""
@@ -109,11 +113,15 @@ class Parser(nn.Module, ABC):
         return [programs[text] for text in texts]
 
 
+def has_words(question: str) -> bool:
+    return any(map(str.isalnum, question))
+
+
 def checked_question(question: str) -> str:
     if len(question) > MAX_QUESTION_CHARACTERS:
         raise NmnError(f"A question may have {MAX_QUESTION_CHARACTERS:,} characters, not {len(question):,}.")
     text = normal_question(question.encode(errors="replace").decode())  # A terminal can send broken bytes.
-    if not any(map(str.isalnum, text)):
+    if not has_words(text):
         raise NmnError(f"The question {question!r} has no words to parse.")
     return text
 
@@ -122,7 +130,7 @@ def parser_examples(questions: Questions, rows: Iterable[Any], grammar: Grammar)
     """These rows as a parser sees them: the question in normal form, and the program, if any, in canonical order."""
     for row in rows:
         example = questions[row]
-        if example.question.strip():  # Some of GQA's records have a program alone.
+        if has_words(example.question):  # Some of GQA's records have a program alone.
             example.question = normal_question(example.question)
             example.program = example.program and canonical(example.program, grammar.modules)
             yield example

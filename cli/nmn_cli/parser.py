@@ -88,10 +88,10 @@ def evaluate(
     """Score a parser's programs against the dataset's, and show its first mistakes."""
     from nmn_core.hardware import Hardware
     from nmn_core.parser_evaluation import evaluate_parser, parser_data
-    from nmn_core.parsing import ParserFolder, load_parser
+    from nmn_core.parsing import load_parser
 
     parser = load_parser(path, Hardware(device or "auto"))
-    report = evaluate_parser(parser, ParserFolder(path), parser_data(parser, data, dataset), split)
+    report = evaluate_parser(parser, parser_data(parser, data, dataset), split)
     if as_json:
         print_json(report)
         return
