@@ -10,7 +10,18 @@ from nmn_core.model import DataSize
 from nmn_core.registry import load, registry
 from nmn_core.run_folder import RunFolder
 from nmn_core.settings import Flat, build_config, flatten, preset, settings_of
-from nmn_schemas import FeatureSpec, MatcherSpec, ModelSpec, ModuleSpec, NmnError, RunConfig, ValueTypeSpec
+from nmn_schemas import (
+    BodySpec,
+    DatasetSpec,
+    FeatureSpec,
+    MatcherSpec,
+    ModelSpec,
+    ModuleSpec,
+    NmnError,
+    OperationSpec,
+    RunConfig,
+    ValueTypeSpec,
+)
 from nmn_schemas.declarations import Declaration
 from nmn_schemas.errors import suggest
 from nmn_schemas.run_record import RUN_FORMAT, RunRecord
@@ -65,9 +76,14 @@ def declarations(config: RunConfig, modules: list[str]) -> list[Declaration]:
     model = registry().get(ModelSpec, config.model)
     specs = [registry().get(ModuleSpec, name) for name in [*modules, *config.replace.values()]]
     types = sorted({name for spec in specs for name in (*spec.inputs, spec.output)})
+    dataset, named = find_dataset(config), registry().modules(config.modules)
+    bodies = [registry().find(BodySpec, f"{model.name}/{spec.name}") for spec in specs]
+    operations = registry().all(OperationSpec).values()
     return [
         model,
-        find_dataset(config),
+        dataset,
+        *filter(None, bodies),
+        *(spec for spec in operations if spec.dataset == dataset.name and spec.module in named),
         registry().get(MatcherSpec, config.matching),
         *([registry().get(FeatureSpec, config.features)] if "text" in model.reads else []),
         *specs,
@@ -83,17 +99,18 @@ def _inherited(asked: RunConfig) -> Flat:
     if not record.exists():
         raise NmnError(f"{asked.init} is not a run, so --init cannot start from it.")
     base = read_record(record, RunRecord, RUN_FORMAT)
-    registry().require(origin for origin in base.origins if origin.kind != "dataset")
+    other_data = "data" in asked.model_fields_set
+    registry().require(origin for origin in base.origins if origin.kind != "dataset" or not other_data)
     for name in ("model", "features", "encoder"):
         if name in asked.model_fields_set and getattr(asked, name) != getattr(base.config, name):
             raise NmnError(
                 f"{asked.init} was trained with --{name} {getattr(base.config, name)}; fine-tuning cannot change that."
             )
     kept = {"model", "features", "encoder", "matching", "modules", "replace", "settings"}
-    if "data" not in asked.model_fields_set:
+    if not other_data:
         kept |= {"data", "dataset", "regions", "train_splits", "report_split"}
     config = base.config.model_dump(include=kept)
-    if not registry().find(type(find_dataset(asked)), base.config.dataset or ""):
+    if not registry().find(DatasetSpec, base.config.dataset or ""):
         config["settings"].pop(base.config.dataset, None)
     return flatten(config)
 

@@ -1,27 +1,31 @@
 """Finds plugins and keeps their declarations by name."""
 
 import hashlib
-import importlib.util
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
+from traceback import walk_tb
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import pluggy
 
 from nmn_core import hooks
 from nmn_core.console import say
-from nmn_schemas import ModuleSpec, NmnError
+from nmn_schemas import BodySpec, ModuleSpec, NmnError
 from nmn_schemas.declarations import Code, Declaration
 from nmn_schemas.errors import explain, suggest
 from nmn_schemas.run_record import Origin
 
 Spec = TypeVar("Spec", bound=Declaration)
+TOOLKIT = "nmn-toolkit"
 
 
 @dataclass
@@ -40,42 +44,64 @@ class Registry:
     def __init__(self) -> None:
         self.plugins: dict[str, Plugin] = {}
         self._declared: dict[tuple[str, str], tuple[Declaration, Plugin]] = {}
+        self.session = os.urandom(8).hex()  # stands in for the content of code that has no file
 
     def load_installed(self) -> None:
-        for point in sorted(entry_points(group="nmn"), key=lambda point: point.name):
-            plugin = Plugin(point.name, point.dist.name, point.dist.version) if point.dist else Plugin(point.name)
+        """The toolkit's own come first, so that a newcomer which clashes with one is what gets left out."""
+        found = [
+            (Plugin(point.name, point.dist.name, point.dist.version) if point.dist else Plugin(point.name), point)
+            for point in entry_points(group="nmn")
+        ]
+        for plugin, point in sorted(found, key=lambda pair: (pair[0].package != TOOLKIT, pair[0].name)):
             try:
-                plugin.declarations = _declarations(point.load())
-            except Exception as error:  # noqa: BLE001  A stranger's import can raise anything.
-                plugin.error = f"{type(error).__name__}: {explain(error)}"
+                with redirect_stdout(sys.stderr):  # A stray print would spoil --json.
+                    plugin.declarations = _declarations(point.load())
+                self._add(plugin)
+            except (Exception, SystemExit) as error:  # noqa: BLE001  A stranger's import can raise anything.
+                plugin.declarations, plugin.error = [], _cause(error)
                 say(f"Plugin {plugin} did not load and is left out. {plugin.error}")
-            self._add(plugin)
+                self.plugins[f"{plugin.name} ({plugin.package})" if plugin.name in self.plugins else plugin.name] = (
+                    plugin
+                )
 
     def register(self, source: object, name: str) -> None:
         """Adds a module or object as a plugin. The same name again replaces it, as re-running a notebook cell does."""
-        declarations = _declarations(source)
-        if name in self.plugins and self.plugins[name].package is None:
-            self.unregister(name)
-        self._add(Plugin(name, declarations=declarations))
+        earlier = self.plugins.get(name)
+        replaced = earlier if earlier and earlier.package is None else None
+        self._add(Plugin(name, declarations=_declarations(source)), replaced)
+        self.session = os.urandom(8).hex()
 
-    def unregister(self, name: str) -> None:
-        plugin = self.plugins.pop(name)
-        self._declared = {key: entry for key, entry in self._declared.items() if entry[1] is not plugin}
-
-    def _add(self, plugin: Plugin) -> None:
-        if other := self.plugins.get(plugin.name):
+    def _add(self, plugin: Plugin, replaced: Plugin | None = None) -> None:
+        """Adds all of a plugin or none of it."""
+        if (other := self.plugins.get(plugin.name)) is not replaced:
             raise NmnError(f"Two plugins are called {plugin.name!r}: {other} and {plugin}. Remove or rename one.")
-        added: dict[tuple[str, str], tuple[Declaration, Plugin]] = {}
-        for declaration in plugin.declarations:
-            key = (declaration.kind, declaration.name.lower())
-            if rival := self._declared.get(key) or added.get(key):
+        declared = {key: entry for key, entry in self._declared.items() if entry[1] is not replaced}
+        for spec in plugin.declarations:
+            key = (spec.kind, spec.name.lower())
+            if key in declared:
                 raise NmnError(
-                    f"Plugins {rival[1]} and {plugin} both declare the {declaration.kind} {declaration.name!r}. "
+                    f"Plugins {declared[key][1]} and {plugin} both declare the {spec.kind} {spec.name!r}. "
                     "Remove one, or rename its declaration."
                 )
-            added[key] = (declaration, plugin)
-        self._declared |= added
-        self.plugins[plugin.name] = plugin
+            declared[key] = (spec, plugin)
+        for body in (spec for spec, _ in declared.values() if isinstance(spec, BodySpec)):
+            module, owner = declared.get((ModuleSpec.kind, body.module.lower()), (None, None))
+            # Otherwise installing a package would change what every existing run computes.
+            if isinstance(module, ModuleSpec) and module.neural and module.model == body.model:
+                raise NmnError(
+                    f"{module.name} has a body for {body.model!r} from {owner}, and {plugin} brings another. "
+                    f"Declare it as a module of its own, and choose it with --set replace.{module.name}=NAME."
+                )
+        self._declared, self.plugins[plugin.name] = declared, plugin
+
+    def plugin(self, name: str) -> Plugin:
+        if found := self._plugin(name):
+            return found
+        raise NmnError(f"There is no plugin {name!r}. {suggest(name, self.plugins) or 'See `nmn plugins list`.'}")
+
+    def _plugin(self, name: str) -> Plugin | None:
+        alike = (each for key, each in self.plugins.items() if key.lower() == name.strip().lower())
+        return self.plugins.get(name) or next(alike, None)
 
     def all(self, kind: type[Spec]) -> dict[str, Spec]:
         return {spec.name: spec for spec, _ in self._declared.values() if isinstance(spec, kind)}
@@ -87,6 +113,8 @@ class Registry:
     def get(self, kind: type[Spec], name: str) -> Spec:
         if spec := self.find(kind, name):
             return spec
+        if (plugin := self._plugin(name)) and plugin.error:
+            raise NmnError(f"There is no {kind.kind} {name!r}, and the plugin {plugin} did not load. {plugin.error}")
         raise NmnError(
             f"There is no {kind.kind} {name!r}. {suggest(name, self.all(kind)) or 'See `nmn plugins list`.'}"
         )
@@ -98,23 +126,34 @@ class Registry:
     def require(self, origins: Iterable[Origin]) -> None:
         """Refuses to go on without the plugins that a stored run or parser was made with."""
         for origin in origins:
-            if (origin.kind, origin.name.lower()) in self._declared:
+            entry = self._declared.get((origin.kind, origin.name.lower()))
+            # A file may become a package, or be tried in its place. Another package's namesake is something else.
+            if entry and (entry[1].package == origin.package or None in (entry[1].package, origin.package)):
                 continue
             if (plugin := self.plugins.get(origin.plugin)) and plugin.error:
                 remedy = f"That plugin did not load: {plugin.error}"
             elif origin.package:
                 remedy = f"Install the package {origin.package!r}."
             else:
-                remedy = f"Load its file with `nmn --plugin {origin.plugin}.py ...`."
+                remedy = f"Load its file with `nmn --plugin {origin.plugin}.py ...`, or call `register_plugin`."
             raise NmnError(f"This needs the {origin.kind} {origin.name!r} of the plugin {origin.plugin!r}. {remedy}")
 
     def modules(self, names: Iterable[str]) -> dict[str, ModuleSpec]:
         """The named modules, in alphabetical order. A plugin's name stands for all of its modules."""
         specs: list[ModuleSpec] = []
         for name in names:
-            declared = self.plugins[name].declarations if name in self.plugins else []
+            module, plugin = self.find(ModuleSpec, name), self._plugin(name)
+            # Runs store module names, which a plugin that is installed later must not capture.
+            own = plugin and (module is None or self._declared[module.kind, module.name.lower()][1] is plugin)
+            declared = plugin.declarations if plugin and own and not (module and module.name == name) else []
             specs += [spec for spec in declared if isinstance(spec, ModuleSpec)] or [self.get(ModuleSpec, name)]
         return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, NmnError):
+        return str(error)
+    return f"{type(error).__name__}: {explain(error) if isinstance(error, Exception) else error}"
 
 
 def _declarations(source: object) -> list[Declaration]:
@@ -146,22 +185,27 @@ def registry() -> Registry:
 def register_plugin(source: object, name: str | None = None) -> None:
     """Registers a `.py` file, or a module, class or object that has `nmn_interface` and `nmn_register`."""
     if isinstance(source, str | Path):
-        _register_file(registry(), Path(source))
+        _register_file(registry(), Path(source), name)
     else:
         instance = source() if isinstance(source, type) else source
         registry().register(instance, name or getattr(source, "__name__", None) or type(source).__name__)
 
 
-def _register_file(into: Registry, path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(f"nmn_file_plugin_{path.stem}", path)
-    if spec is None or spec.loader is None or not path.is_file():
+def _register_file(into: Registry, path: Path, name: str | None = None) -> None:
+    path = path.expanduser()
+    if path.suffix.lower() != ".py" or not path.is_file():
         raise NmnError(f"{path} is not a Python file, so it cannot be loaded as a plugin.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = ModuleType("nmn_file_plugin_" + re.sub(r"\W", "_", name or path.stem))
+    module.__file__, sys.modules[module.__name__] = str(path.resolve()), module
     try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        raise NmnError(f"The plugin {path} did not load. {type(error).__name__}: {explain(error)}") from error
-    into.register(module, path.stem)
+        with redirect_stdout(sys.stderr):
+            # Not imported, since bytecode cached in the same second would hide an edit.
+            exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
+            into.register(module, name or path.stem)
+    except (Exception, SystemExit) as error:
+        lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_globals is vars(module)]
+        place = f", line {lines[-1]}," if lines else ""
+        raise NmnError(f"The plugin {path}{place} did not load. {_cause(error)}") from error
 
 
 def load(code: Code) -> Any:
@@ -170,8 +214,8 @@ def load(code: Code) -> Any:
         return code
     try:
         return pkgutil.resolve_name(code)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise NmnError(f"A plugin's code {code!r} could not be imported: {explain(error)}") from error
+    except Exception as error:
+        raise NmnError(f"A plugin's code {code!r} could not be imported. {_cause(error)}") from error
 
 
 def code_stamp(code: Code | None) -> str:
@@ -179,9 +223,11 @@ def code_stamp(code: Code | None) -> str:
     if code is None:
         return ""
     loaded = load(code)
+    while isinstance(loaded, partial):
+        loaded = loaded.func
     file = getattr(sys.modules.get(loaded.__module__), "__file__", None)
     if file is None or loaded.__module__ == "__main__":
-        return os.urandom(8).hex()  # A notebook's code has no file to watch.
+        return registry().session  # A notebook's code has no file to watch.
     folder = Path(file).parent
     files = sorted(folder.glob("*.py")) if (folder / "__init__.py").exists() else [Path(file)]
     return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

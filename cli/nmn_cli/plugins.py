@@ -1,10 +1,20 @@
+import shlex
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from dataclasses import asdict
 from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
 
 from nmn_cli import options
 from nmn_cli.output import examples, group, print_json, print_table
 from nmn_core.registry import Plugin, registry
+from nmn_core.scaffold import Kind, new_plugin
 
-app = group("The installed plugins.")
+app = group("List, start and check plugins.")
 NAMES_SHOWN = 3
 
 
@@ -31,6 +41,51 @@ def list_plugins(as_json: options.Json = False) -> None:
             for each in plugins
         ]
         print_table(["plugin", "from", "declares"], rows)
+
+
+@app.command(epilog=examples("nmn plugins new every", "nmn plugins new dots --kind dataset"))
+def new(
+    name: Annotated[str, Argument(help="The name of the plugin and of its folder.", show_default=False)],
+    kind: Annotated[Kind, Option(case_sensitive=False, help="What it adds.")] = Kind.modules,
+) -> None:
+    """Write an installable package with a small working plugin, a test and a README."""
+    folder = new_plugin(Path(name), kind)
+    print(f"Wrote {folder}. Next:")
+    print(f"  pip install -e {shlex.quote(str(folder.resolve()))}\n  nmn plugins check {folder.name}")
+
+
+@app.command(
+    epilog=examples(
+        "nmn plugins check", "nmn plugins check gqa --data ~/gqa", "nmn --plugin mine.py plugins check mine"
+    )
+)
+def check(
+    name: Annotated[str | None, Argument(help="A plugin. By default all of them.", show_default=False)] = None,
+    data: options.Data = None,
+    encoder: options.Encoder = None,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Hold plugins to the contract, and say what to change. The exit code is 1 if a check fails."""
+    plugins = [registry().plugin(name)] if name else list(registry().plugins.values())
+    settings = options.requested(None, assignments, data=data, encoder=encoder)
+    from nmn_core.checks import run_checks
+
+    findings = []
+    for plugin in plugins:
+        with redirect_stdout(sys.stderr):
+            found = list(run_checks(plugin, settings))
+        findings += found
+        if not as_json:
+            counts = Counter(each.status for each in found)
+            print(f"{plugin.name}: {', '.join(f'{count} {status}' for status, count in counts.items())}")
+            for each in found:
+                if each.status != "passed":
+                    print(f"  {each.status.upper()} {each}")
+    if as_json:
+        print_json([asdict(each) for each in findings])
+    if any(each.status == "failed" for each in findings):
+        raise Exit(1)
 
 
 def _contents(plugin: Plugin) -> str:

@@ -26,6 +26,7 @@ class Declaration(BaseModel):
     name: str = Field(min_length=1)
     summary: str = ""
     settings: type[Settings] | None = None
+    check_settings: dict[str, Any] = Field({}, description="`--set` keys that keep `nmn plugins check` quick.")
 
 
 class Slot(BaseModel):
@@ -67,9 +68,17 @@ class ModuleSpec(Declaration):
         inputs = f"({', '.join(self.inputs)})" if self.inputs else ""
         return f"{self.name}{slots}{inputs} -> {self.output}"
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """Loader workers need the signature alone, and a spawned one could not import a file's or a notebook's code."""
+        slots = tuple(slot.model_copy(update={"answer": None}) for slot in self.slots)
+        bare = {"symbolic": None, "neural": None, "settings": None, "slots": slots}
+        return super().__getstate__() | {"__dict__": self.__dict__ | bare}
+
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         positions = range(len(self.inputs))
+        if len({slot.name for slot in self.slots}) < len(self.slots):
+            raise ValueError(f"two slots of {self.name} have the same name")
         known = {slot.name for slot in self.slots} | set(map(str, positions))
         for _, field, _, _ in Formatter().parse(self.phrase):
             if field is not None and field not in known:

@@ -1,0 +1,76 @@
+"""The checks of a whole model: from a batch to the answers' logits, and its loss."""
+
+import random
+
+from torch import Tensor
+
+from nmn_core.checks import samples
+from nmn_core.checks.networks import NetworkSuite, Trial, gradients, trainable
+from nmn_core.checks.stage import Stage
+from nmn_core.checks.suite import Skipped, expect, expect_tensor
+from nmn_core.guide import Guide
+from nmn_core.hardware import Hardware
+from nmn_core.model import Result
+from nmn_core.modular import ModularModel, neural_body
+from nmn_core.registry import load, registry
+from nmn_schemas import DatasetSpec, ModelSpec, ModuleSpec, Program, ProgramBuilder, RunConfig, ValueTypeSpec
+
+DEPTH = 3
+
+
+class ModelSuite(NetworkSuite):
+    def __init__(self, spec: ModelSpec, config: RunConfig) -> None:
+        super().__init__(spec, config)
+        self.model_spec = spec
+
+    def set_up(self) -> None:
+        spec, modules = self.model_spec, {}
+        programs: list[Program | None] = [None] * samples.SHUFFLED
+        if "program" in spec.reads:
+            modules = registry().modules(spec.modules or DatasetSpec.model_fields["modules"].default)
+            modular = issubclass(load(spec.network), ModularModel)
+            runnable = [each for each in modules.values() if not modular or neural_body(spec.name, each)]
+            programs = [_random_program(runnable, random.Random(row)) for row in range(samples.SHUFFLED)]
+        self.stage = Stage(spec, self.config, modules, programs)
+
+    def run(self, trial: Trial) -> Tensor:
+        questions = list(range(samples.PLAIN)) if trial.only is None else [trial.only]
+        rows = trial.rows(questions)
+        with trial.hardware.autocast():
+            result = (trial.model or self.stage.model)(self.stage.batch(rows).to(trial.hardware))
+        expect(isinstance(result, Result), f"`forward` returns a {type(result).__name__}, not `Result(logits)`")
+        expect_tensor(result.logits, (len(rows), len(samples.ANSWERS)), "`Result.logits`")
+        return result.logits[: len(questions)].float()
+
+    def learn(self, hardware: Hardware) -> None:
+        stage, model = self.stage, self.stage.model.train()
+        batch = stage.batch(Trial(padded=True).rows(list(range(samples.PLAIN))))
+        batch.guidance = Guide(stage.questions, stage.vocabulary, None)(batch)
+        batch = batch.to(hardware)
+        with hardware.autocast():
+            losses = model.loss(batch, model(batch))
+        expect_tensor(losses.sums, (len(model.terms),), "the loss, which has a sum for each of `terms`,")
+        weights = trainable(model)
+        arrived = gradients(losses.sums.sum(), weights)
+        expect(any(each.any() for each in arrived.values()), "no gradient reaches any weight")
+        # A few programs leave most modules unused.
+        for name in () if isinstance(model, ModularModel) else weights:
+            expect(name in arrived, f"no gradient reaches {name}")
+
+
+def _random_program(modules: list[ModuleSpec], draw: random.Random) -> Program:
+    # makers[depth] holds the modules that can head a program no deeper than that.
+    makers = [[spec for spec in modules if not spec.inputs]]
+    for _ in range(DEPTH):
+        made = {spec.output for spec in makers[-1]}
+        makers.append([spec for spec in modules if made.issuperset(spec.inputs)])
+    builder = ProgramBuilder()
+
+    def add(wanted: set[str], depth: int) -> int:
+        if not (fitting := [spec for spec in makers[depth] if spec.output in wanted]):
+            raise Skipped("Its modules make no short program that ends in an answer.")
+        spec = draw.choice(fitting)
+        return builder.add(spec.name, samples.arguments(spec, draw), [add({name}, depth - 1) for name in spec.inputs])
+
+    add({name for name, spec in registry().all(ValueTypeSpec).items() if spec.final}, DEPTH)
+    return builder.finish()[0]
