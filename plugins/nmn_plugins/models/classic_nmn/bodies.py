@@ -94,7 +94,7 @@ class ReAttend(nn.Module):
 
 
 class Combine(nn.Module):
-    """A 1 × 1 convolution of the two stacked maps. Over the logarithms of heat and cold, and, or and except are sums."""
+    """A 1 × 1 convolution of the two stacked maps. In logarithms of heat and cold, `and` and `or` are sums."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()

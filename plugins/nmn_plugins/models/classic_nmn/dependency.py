@@ -1,4 +1,4 @@
-"""From a question to its tree of lemmas, by spaCy's dependency parser: "is the red shape blue?" is is(and(red, blue))."""
+"""A question as a tree of lemmas, by spaCy's dependency parse: "is the red shape blue?" is is(and(red, blue))."""
 
 from functools import cache, lru_cache
 from typing import Any
