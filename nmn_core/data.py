@@ -1,10 +1,13 @@
 """An opened dataset, whose splits are read once and then come from the cache."""
 
 import os
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from nmn_core.arrays import Arrays
 from nmn_core.cache import cached
@@ -56,7 +59,7 @@ class Data:
         operations = {
             spec.operation: spec.convert
             for spec in registry().all(OperationSpec).values()
-            if spec.dataset == self.spec.name and spec.module in self.modules
+            if spec.dataset == self.spec.name and spec.module in registry().modules(config.modules)
         }
         if config.regions and not Path(config.regions).exists():
             raise NmnError(f"{config.regions} does not exist. Give --regions a file of region features.")
@@ -121,7 +124,16 @@ class Data:
     def questions(self, *splits: str) -> Questions:
         def read() -> Iterator[Example]:
             for split in splits:
-                yield from track(self.examples(split), f"Reading {split}")
+                hashes = array("q")
+                for example in track(self.examples(split), f"Reading {split}"):
+                    hashes.append(hash(example.id))
+                    yield example
+                distinct, counts = np.unique(hashes, return_counts=True)
+                if repeated := set(distinct[counts > 1].tolist()):
+                    twice = next(each.id for each in self.examples(split) if hash(each.id) in repeated)
+                    raise NmnError(
+                        f"{self.location}, split {split}: the question id {twice!r} occurs twice. Give each question its own."
+                    )
 
         where = f"{self.location}, split {' + '.join(splits)}"
         return derived_questions(self.key(splits), read, where)
@@ -153,11 +165,8 @@ def derived_questions(key: object, examples: Callable[[], Iterable[Example]], wh
 
     def write(path: Path) -> None:
         Questions.write(path, examples())
-        questions = Questions(Arrays.open(path))
-        if not len(questions):
+        if not len(Questions(Arrays.open(path))):
             raise NmnError(f"{where} has no questions.")
-        if repeated := questions.repeated_ids():
-            raise NmnError(f"{where}: the question id {repeated[0]!r} occurs twice. Give each question its own.")
 
     return Questions(Arrays.open(cached("questions.h5", key, write)))
 

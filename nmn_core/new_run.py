@@ -14,15 +14,16 @@ from nmn_core.features import LOCAL, Features, locate_encoder, pretrained_encode
 from nmn_core.guide import DetectorLabels, indices
 from nmn_core.hardware import Hardware
 from nmn_core.inputs import question_tokens
+from nmn_core.modular import ModularModel, neural_body
 from nmn_core.questions import Questions
 from nmn_core.recipe import declarations
 from nmn_core.regions import RegionSource
-from nmn_core.registry import registry
+from nmn_core.registry import load, registry
 from nmn_core.run import Run, find_imagery, open_run, rewritten
 from nmn_core.run_folder import RunFolder, RunImages
 from nmn_core.settings import settings_of
 from nmn_core.training_set import TrainingSet
-from nmn_schemas import FeatureSpec, ModelSpec, NmnError, RunConfig
+from nmn_schemas import FeatureSpec, ModelSpec, ModuleSpec, NmnError, RunConfig
 from nmn_schemas.run_record import EncoderRecord, RunRecord, Vocabulary
 
 
@@ -44,6 +45,13 @@ def new_run(folder: RunFolder, training: TrainingSet, hardware: Hardware) -> Run
 
     names = [*(model.modules or data.modules), *questions.modules, *(base.record.modules if base else ())]
     modules = registry().modules(names if "program" in model.reads else ())
+    if issubclass(load(model.network), ModularModel):
+        # A body that is installed later must not change this run.
+        modules = {
+            name: spec
+            for name, spec in modules.items()
+            if neural_body(model.name, registry().get(ModuleSpec, config.replace.get(name, name)))
+        }
     origins = [registry().origin(spec) for spec in declarations(config, list(modules))]
     packages = {"nmn-toolkit", "torch", "transformers", *(origin.package for origin in origins if origin.package)}
     record = RunRecord(

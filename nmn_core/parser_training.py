@@ -26,9 +26,9 @@ from nmn_core.parsing import (
 )
 from nmn_core.recipe import absolute_paths
 from nmn_core.registry import load, registry
-from nmn_core.run_folder import RunFolder, RunImages, fresh_run_path
+from nmn_core.run_folder import RunFolder, RunImages, claim, fresh_run_path
 from nmn_core.settings import Flat, build_config, flatten, settings_of
-from nmn_core.training import MOVABLE, _claim
+from nmn_core.training import MOVABLE
 from nmn_core.training_set import TrainingSet
 from nmn_core.weights import write_tensors
 from nmn_schemas import NmnError, ParserSpec, RunConfig
@@ -54,7 +54,7 @@ def train_parser(
     folder = ParserFolder(hardware.gather(chosen)[0])
     if RunFolder(folder.path).record.exists():
         raise NmnError(f"{folder.path} holds a run, and a parser needs a folder of its own. Choose another --out.")
-    with _claim(folder, request, resume, hardware):
+    with claim(folder, request, resume, hardware):
         record = _resumed(folder, request) if folder.record.exists() else None
         if folder.report.exists():
             say(f"{folder.path} has finished already.")

@@ -1,12 +1,8 @@
 """`nmn train`: from a request to a finished run folder."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from nmn_core.console import say
 from nmn_core.data import Data
@@ -22,7 +18,7 @@ from nmn_core.prediction import HELDOUT, split_questions
 from nmn_core.recipe import absolute_paths, resolve
 from nmn_core.registry import registry
 from nmn_core.run import Run, load_run, open_run, rewritten
-from nmn_core.run_folder import RunFolder, fresh_run_path
+from nmn_core.run_folder import RunFolder, claim, fresh_run_path
 from nmn_core.settings import Flat, build_config, flatten
 from nmn_core.targets import Classroom, Targets
 from nmn_core.trainer import Course, Trainer
@@ -46,44 +42,13 @@ def train(
     hardware = Hardware(asked.device, asked.precision)
     chosen = Path(out) if out else fresh_run_path(asked.model) if hardware.is_main else Path()
     folder = RunFolder(hardware.gather(chosen)[0])
-    with _claim(folder, request, resume, hardware):
+    with claim(folder, request, resume, hardware):
         if folder.report.exists():
             _resumed_config(folder, request)
             say(f"{folder.path} has finished already.")
         else:
             _train(folder, request)
     return load_run(folder.path, asked.device, asked.precision)
-
-
-@contextmanager
-def _claim(folder: RunFolder, request: Flat, resume: bool, hardware: Hardware) -> Iterator[None]:
-    """Keeps other trainers out of the folder, and notes the request at once, so that any kill can be resumed."""
-    held = [path for path in folder.path.glob("[!.]*") if path != folder.request]
-    if folder.path.is_file() or held and not (resume and folder.request.exists()):
-        remedy = "Add --resume to go on with it, or choose" if folder.request.exists() else "Choose"
-        raise NmnError(f"{folder.path} is not empty. {remedy} another --out.")
-    if resume and folder.request.exists() and not folder.record.exists():
-        request.update(json.loads(folder.request.read_text(encoding="utf-8")) | request)
-    hardware.gather(None)  # Every process has looked before the first one writes.
-    if not hardware.is_main:
-        yield
-        return
-    folder.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.path / ".lock", blocking=False)
-    try:
-        with lock:
-            if not folder.record.exists():
-                write_text(folder.request, json.dumps(request, indent=1, default=str))
-            yield
-    except Timeout as error:
-        raise NmnError(f"Another process is training {folder.path}.") from error
-    except NmnError:
-        if not resume and not folder.record.exists():
-            with suppress(OSError):
-                folder.request.unlink()
-                Path(lock.lock_file).unlink(missing_ok=True)
-                folder.path.rmdir()
-        raise
 
 
 def _train(folder: RunFolder, request: Flat) -> None:

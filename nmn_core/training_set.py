@@ -9,11 +9,11 @@ import numpy as np
 from nmn_core.console import track
 from nmn_core.data import Data, derived_questions
 from nmn_core.questions import Questions
-from nmn_core.registry import code_stamp
+from nmn_core.registry import code_stamp, registry
 from nmn_core.scene_store import SceneStore
 from nmn_core.seeds import text_hash
 from nmn_core.synthesizer import Lexicon, Synthesizer
-from nmn_schemas import Example, NmnError, Ontology, Scene
+from nmn_schemas import Example, ModelSpec, NmnError, Ontology, Scene
 
 
 def heldout_images(images: Iterable[str], share: float, limit: int) -> list[str]:
@@ -64,7 +64,8 @@ class TrainingSet:
     def _with_synthesized(self) -> Questions:
         data, per_image, heldout = self.data, self.data.config.synthesize, set(self.heldout_images)
         # The download has scene graphs for images without features. They hold no question, so none is lost.
-        source = data.dataset.regions(self.splits)
+        reads = registry().get(ModelSpec, data.config.model).reads
+        source = data.dataset.regions(self.splits) if "regions" in reads else None
         images = [image for image in self.scenes if image not in heldout and (source is None or image in source.counts)]
 
         def examples() -> Iterator[Example]:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from nmn_core import Corpus
 from nmn_core.console import track
 from nmn_core.hardware import Hardware
 from nmn_core.inputs import question_tokens
+from nmn_core.pretrained import frozen_model, quiet_transformers
 from nmn_schemas import NmnError
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
@@ -24,53 +24,13 @@ MASKED = 0.15
 IGNORED = -100
 
 
-def download(name: str) -> Path:
-    """A model from the hub, without its pickled or duplicate weights. A copy that is already here needs no network."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-
-    files = ["config.json", "tokenizer*.json", "vocab.txt", "special_tokens_map.json", "model*.safetensors*"]
-    try:
-        if any(
-            (path := Path(snapshot_download(name, allow_patterns=files, local_files_only=True))).glob("*.safetensors")
-        ):
-            return path
-    except LocalEntryNotFoundError:
-        pass
-    try:
-        return Path(snapshot_download(name, allow_patterns=files))
-    except HfHubHTTPError as error:
-        raise NmnError(f"it is not a path here, and the model hub answered {error.response.status_code}") from error
-
-
-def quiet_transformers() -> Any:
-    """transformers is imported only when needed, since it takes seconds."""
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
-
-
 def load_frozen(path: Path, architecture: str, hardware: Hardware) -> tuple[Any, Any]:
-    """The model and its tokenizer. transformers fills in missing weights at random, which we refuse."""
-    transformers = quiet_transformers()
-    kind = getattr(transformers, architecture)
-    if not (path / "config.json").is_file():
-        raise NmnError("it is not a folder with a config.json")
-    found = transformers.PretrainedConfig.get_config_dict(path)[0].get("model_type")
-    if found != kind.config_class.model_type:
-        raise NmnError(f"it holds a {found} model, and not a {architecture}")
-    try:
-        model, report = kind.from_pretrained(path, use_safetensors=True, output_loading_info=True, dtype=hardware.dtype)
-    except (SafetensorError, RuntimeError) as error:
-        raise NmnError(f"its weights cannot be read: {error}") from error
-    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
-        raise NmnError(f"it lacks {len(missing)} weights, such as {missing[0]}")
-    tokenizer = transformers.BertTokenizerFast.from_pretrained(path)
+    """The model and its tokenizer."""
+    model = frozen_model(path, architecture, hardware)
+    tokenizer = quiet_transformers().BertTokenizerFast.from_pretrained(path)
     if not len(SPECIAL_TOKENS) < len(tokenizer) <= model.config.vocab_size:
         raise NmnError("it has no tokenizer that fits the model; save one into the same folder")
-    return model.to(hardware.device).eval().requires_grad_(False), tokenizer
+    return model, tokenizer
 
 
 class Pieces:

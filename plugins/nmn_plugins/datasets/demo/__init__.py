@@ -27,6 +27,7 @@ def nmn_register(register: Register) -> None:
             summary="Rendered shapes with imperfect detections and synthesized questions.",
             reader=f"{__name__}.reader:Demo",
             settings=DemoSettings,
+            check_settings={"demo.images": 20, "demo.test_images": 4},
             encoders={"lxmert": "local", "fasttext": "local"},
             defaults={"synthesize": 0},
         )

@@ -16,5 +16,6 @@ def nmn_register(register: Register) -> None:
             encoder=f"{__name__}.encoder:Bert",
             published="google-bert/bert-base-uncased",
             settings=CompactTransformer,
+            check_settings={"bert.steps": 3},
         )
     )

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, Regions
 from nmn_core.hardware import Hardware
+from nmn_core.pretrained import download, quiet_transformers
 from nmn_plugins.features import transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
 from nmn_schemas.words import normal_question
@@ -20,7 +21,7 @@ class Bert(Encoder):
 
     @classmethod
     def locate(cls, name: str) -> Path:
-        return transformer.download(name)
+        return download(name)
 
     def embed(self, texts: list[str], images: list[Regions] | None) -> Embedding:
         pieces = transformer.Pieces(self.tokenizer, texts, self.model.config.max_position_embeddings)
@@ -33,7 +34,7 @@ class Bert(Encoder):
     @classmethod
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:
         """Masked words."""
-        transformers, tokenizer = transformer.quiet_transformers(), transformer.local_tokenizer(corpus)
+        transformers, tokenizer = quiet_transformers(), transformer.local_tokenizer(corpus)
         config = transformers.BertConfig(
             vocab_size=len(tokenizer),
             hidden_size=settings.hidden,

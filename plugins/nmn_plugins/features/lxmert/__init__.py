@@ -20,5 +20,6 @@ def nmn_register(register: Register) -> None:
             extractor_download="vg_gqa_obj36.tsv and gqa_testdev_obj36.tsv, as the LXMERT repository describes",
             seen={"gqa": ("train", "val")},
             settings=CompactTransformer,
+            check_settings={"lxmert.steps": 3},
         )
     )

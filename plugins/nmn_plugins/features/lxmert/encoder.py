@@ -7,6 +7,7 @@ from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, Regions
 from nmn_core.hardware import Hardware
+from nmn_core.pretrained import download
 from nmn_plugins.features import transformer
 from nmn_plugins.features.lxmert.pretraining import pretrain_lxmert, stack_regions
 from nmn_schemas import NmnError
@@ -22,7 +23,7 @@ class Lxmert(Encoder):
 
     @classmethod
     def locate(cls, name: str) -> Path:
-        return transformer.download(name)
+        return download(name)
 
     @classmethod
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:

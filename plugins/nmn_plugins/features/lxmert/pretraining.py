@@ -11,6 +11,7 @@ from torch import Tensor
 from nmn_core import Corpus, Regions
 from nmn_core.feature_store import Scaling
 from nmn_core.hardware import Hardware
+from nmn_core.pretrained import quiet_transformers
 from nmn_plugins.features import transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
 from nmn_plugins.features.transformer import IGNORED, MASKED
@@ -34,7 +35,7 @@ def stack_regions(images: list[Regions]) -> tuple[Tensor, Tensor, Tensor]:
 def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:
     questions, source = corpus.questions, corpus.regions
     assert source
-    transformers, tokenizer = transformer.quiet_transformers(), transformer.local_tokenizer(corpus)
+    transformers, tokenizer = quiet_transformers(), transformer.local_tokenizer(corpus)
     images = [questions.images[index] for index in np.unique(questions.image[corpus.rows])]
     mean, scale = map(torch.from_numpy, Scaling.fit(source, images))
     answers = np.unique(questions.answer[corpus.rows])

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Projection, Readout, RegionCall, RegionParts
+from nmn_core.counting import SoftCount
 from nmn_core.geometry import (
     POSITION_SIZE,
     RELATION_SIZE,
     Relation,
-    box_overlaps,
     focus,
     mean_box,
     position_layer,
@@ -178,12 +178,10 @@ class Count(nn.Module):
         super().__init__()
         numbers = [float(answer) if answer.isdecimal() and len(answer) < 5 else -1.0 for answer in parts.answers]
         self.register_buffer("numbers", torch.tensor(numbers), persistent=False)
-        self.threshold, self.log_sharpness = nn.Parameter(torch.tensor(0.3)), nn.Parameter(torch.tensor(0.0))
+        self.count, self.log_sharpness = SoftCount(), nn.Parameter(torch.tensor(0.0))
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        same_object = (30 * (box_overlaps(call.boxes) - self.threshold)).sigmoid()
-        count = (attention / (same_object * attention[:, None]).sum(dim=2).clamp(min=1)).sum(dim=1)
-        gap = (count[:, None] - self.numbers).abs()
+        gap = (self.count(call.boxes, attention)[:, None] - self.numbers).abs()
         distance = torch.where(gap < 1, gap.square() / 2, gap - 0.5)
         logits = -4 * self.log_sharpness.exp() * distance
         return torch.where(
