@@ -59,7 +59,7 @@ def evaluate(
     if scores:
         report |= scores.summary()
         wrong = rows[(predicted != true) & np.isin(questions.images, list(scenes))[questions.image[rows]]]
-        if wrong.size:
+        if wrong.size and any(spec.symbolic for spec in run.model.blueprint.modules.values()):
             steps = blame(run, inputs, teacher_guide(run, data, inputs, scenes, run.matcher), wrong)
             modules, counts = np.unique(
                 questions.arrays["module"][questions.step_starts[wrong] + steps], return_counts=True

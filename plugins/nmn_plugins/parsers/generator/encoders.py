@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import BaseModel
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core.files import read_record, write_text
+from nmn_core.hardware import Hardware
 from nmn_core.inputs import question_tokens
-from nmn_plugins.features.transformer import download, quiet_transformers
+from nmn_core.pretrained import download, frozen_model, quiet_transformers
 from nmn_plugins.parsers.generator import GeneratorSettings
 from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
 from nmn_plugins.parsers.generator.lessons import Reading, stacked
@@ -117,19 +117,11 @@ def _tokenizer(folder: Path) -> Any:
 
 
 def _published(name: str) -> tuple[Path, Any]:
-    transformers = quiet_transformers()
     try:
         path = Path(name) if Path(name).exists() else download(name)
-        if transformers.PretrainedConfig.get_config_dict(path)[0].get("model_type") != "t5":
-            raise NmnError("it is not a folder with a T5 model")
-        model, report = transformers.T5EncoderModel.from_pretrained(
-            path, use_safetensors=True, output_loading_info=True, dtype=torch.float32
-        )
-        if missing := sorted(report["missing_keys"]):
-            raise NmnError(f"it lacks {len(missing)} weights, such as {missing[0]}")
-    except (NmnError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+        return path, frozen_model(path, "T5EncoderModel", Hardware("cpu", "float32"))
+    except (NmnError, OSError, ValueError) as error:
         raise NmnError(
             f"The parser's encoder {name!r} cannot be loaded: {explain(error).rstrip('.')}. "
             "Give --encoder a T5's name or folder, or `local` to train from scratch with no download."
         ) from error
-    return path, model
