@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from nmn_core.cache import digest
 from nmn_core.hardware import Hardware
-from nmn_core.pretrained import download, frozen_model
+from nmn_core.pretrained import download, frozen_model, weights_digest
 from nmn_core.regions import Regions
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
@@ -43,14 +41,11 @@ class Backbone:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Follows the weights alone, so a copy in a folder has the same one as the hub's model."""
-        digests = []
-        for path in sorted(self.path.glob("model*.safetensors")):
-            with path.open("rb") as file:
-                digests.append(file_digest(file, "sha256").hexdigest())
-        if not digests:
-            raise self._refusal(NmnError("it has no model.safetensors"))
-        return digest(digests)[:8]
+        path = self.path
+        try:
+            return weights_digest(path)
+        except NmnError as error:
+            raise self._refusal(error) from error
 
     @property
     def extractor(self) -> str:

@@ -1,10 +1,12 @@
 """Loads published transformers models, from the hub or a folder, and never with random weights."""
 
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
+from nmn_core.cache import digest
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
 
@@ -28,6 +30,17 @@ def download(name: str) -> Path:
         raise NmnError(f"it is not a path here, and the model hub answered {error.response.status_code}") from error
 
 
+def weights_digest(path: Path) -> str:
+    """Follows the weights alone, so a copy in a folder has the same one as the hub's model."""
+    digests = []
+    for weights in sorted(path.glob("model*.safetensors")):
+        with weights.open("rb") as file:
+            digests.append(file_digest(file, "sha256").hexdigest())
+    if not digests:
+        raise NmnError("it has no model.safetensors")
+    return digest(digests)[:8]
+
+
 def quiet_transformers() -> Any:
     """transformers is imported only when needed, since it takes seconds."""
     import transformers
@@ -37,8 +50,8 @@ def quiet_transformers() -> Any:
     return transformers
 
 
-def frozen_model(path: Path, architecture: str, hardware: Hardware) -> Any:
-    """transformers fills in missing weights at random, which we refuse."""
+def frozen_model(path: Path, architecture: str, hardware: Hardware, **options: Any) -> Any:
+    """transformers fills in missing weights at random, which we refuse. `options` go to `from_pretrained`."""
     transformers = quiet_transformers()
     kind = getattr(transformers, architecture)
     if not (path / "config.json").is_file():
@@ -47,7 +60,9 @@ def frozen_model(path: Path, architecture: str, hardware: Hardware) -> Any:
     if found != kind.config_class.model_type:
         raise NmnError(f"it holds a {found} model, and not a {architecture}")
     try:
-        model, report = kind.from_pretrained(path, use_safetensors=True, output_loading_info=True, dtype=hardware.dtype)
+        model, report = kind.from_pretrained(
+            path, use_safetensors=True, output_loading_info=True, dtype=hardware.dtype, **options
+        )
     except (SafetensorError, RuntimeError) as error:
         raise NmnError(f"its weights cannot be read: {error}") from error
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
