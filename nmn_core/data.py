@@ -132,7 +132,7 @@ class Data:
                 if repeated := set(distinct[counts > 1].tolist()):
                     twice = next(each.id for each in self.examples(split) if hash(each.id) in repeated)
                     raise NmnError(
-                        f"{self.location}, split {split}: the question id {twice!r} occurs twice. Give each question its own."
+                        f"{self.location}, split {split}: the question id {twice!r} occurs twice. Rename one."
                     )
 
         where = f"{self.location}, split {' + '.join(splits)}"

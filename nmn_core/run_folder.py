@@ -77,7 +77,7 @@ def claim(folder: RunFolder, request: Flat, resume: bool, hardware: Hardware) ->
     except Timeout as error:
         raise NmnError(f"Another process is training {folder.path}.") from error
     except NmnError:
-        if not resume and not folder.record.exists():
+        if not resume and list(folder.path.glob("[!.]*")) == [folder.request]:
             with suppress(OSError):
                 folder.request.unlink()
                 Path(lock.lock_file).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
+from nmn_plugins.models.nmn.experiments import PAPER, PLAIN, TABLES
 from nmn_schemas import ModelSpec, Settings
 from nmn_schemas.config import Share
 
@@ -20,37 +21,10 @@ class NetworkSettings(Settings):
     favour_options: bool = Field(True, description="The Choose modules and Compare score their options directly.")
 
 
-# The paper's model, with none of our additions. Sizes and schedules still follow the data.
-PLAIN = {
-    "nmn.tied": False,
-    "nmn.favour_options": False,
-    "nmn.context": 1.0,
-    "nmn.feature_dropout": 0.0,
-    "nmn.dropout": 0.0,
-    "weak_teacher": False,
-    "synthesize": 0,
-    "curriculum": False,
-}
-PAPER = PLAIN | {
-    "nmn.width": 768,
-    "loss_weights.attention": 0.7,
-    "loss_weights.boolean": 0.2,
-    "loss_weights.answer": 0.1,
-    "forcing_start": 1.0,
-    "forcing_decay": 0.1,
-    "optimizer": "sgd",
-    "learning_rate": 0.1,
-    "schedule": "constant",
-    "weight_decay": 0.0,
-    "clip": 0.0,
-    "batch_size": 1024,
-    "epochs": 50,
-}
-
-
 @hookimpl
 def nmn_register(register: Register) -> None:
     register(
+        TABLES,
         ModelSpec(
             name="nmn",
             summary="The teacher-guided, cross-modal module network.",
@@ -58,5 +32,5 @@ def nmn_register(register: Register) -> None:
             reads=frozenset({"program", "regions", "text"}),
             settings=NetworkSettings,
             presets={"paper": PAPER, "plain": PLAIN},
-        )
+        ),
     )

@@ -3,6 +3,7 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
+from nmn_plugins.models.nmn.experiments import PAPER_SCHEDULE
 from nmn_schemas import ModelSpec, Settings
 
 nmn_interface = 1
@@ -21,5 +22,6 @@ def nmn_register(register: Register) -> None:
             network=f"{__name__}.network:Network",
             reads=frozenset({"regions", "text"}),
             settings=NetworkSettings,
+            presets={"paper": PAPER_SCHEDULE | {"no-program.width": 768}, "plain": {}},
         )
     )
