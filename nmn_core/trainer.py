@@ -1,6 +1,7 @@
 """The training loop of every model."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
@@ -58,14 +59,16 @@ class Trainer:
                 losses = self.train_epoch(stop)
                 self._finish_epoch(losses)
 
+    def batch_maker(self, epoch: int) -> Callable[[np.ndarray], Batch]:
+        return partial(_guided_batch, self.run.model.collate(self.course.inputs), self.course.guide, self.config, epoch)
+
     def train_epoch(self, stop: Event) -> Losses:
         config, position, course, model = self.config, self.position, self.course, self.run.model
         rows = self.sampler.batches(position.epoch)[position.batch :]
-        make = partial(_guided_batch, model.collate(course.inputs), course.guide, config, position.epoch)
         totals = torch.tensor(position.losses or [[0.0] * len(model.terms)] * 2, device=self.hardware.device)
         started, saved = time.monotonic() - position.seconds, time.monotonic()
         model.train()
-        batches = load_batches(make, rows, course.inputs, self.hardware, config.workers)
+        batches = load_batches(self.batch_maker(position.epoch), rows, course.inputs, self.hardware, config.workers)
         for batch in track(batches, f"Epoch {position.epoch + 1}/{config.epochs}", len(rows)):
             step = position.epoch * self.sampler.batches_per_epoch + position.batch
             torch.manual_seed(seed_for(config.seed, "dropout", step, self.hardware.rank))

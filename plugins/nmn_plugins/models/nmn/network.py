@@ -56,13 +56,16 @@ class Network(ModularModel):
     def _standardised(self, text: Tensor) -> Tensor:
         return (text - self.text_mean.to(text.dtype)).mul_(self.text_scale.to(text.dtype))
 
+    def argument_vectors(self, batch: Batch) -> Tensor:
+        assert batch.text
+        return self._standardised(torch.lerp(batch.text.alone, batch.text.in_context, self.blueprint.settings.context))
+
     def context(self, batch: Batch) -> RegionContext:
-        assert batch.regions and batch.text
+        assert batch.regions
         settings, features = self.blueprint.settings, batch.regions.features
         if self.training and settings.feature_dropout:
             features = features * functional.dropout(torch.ones_like(features[:, :1]), settings.feature_dropout)
-        arguments = self._standardised(torch.lerp(batch.text.alone, batch.text.in_context, settings.context))
-        return RegionContext(features, self.parts.regions(features), arguments, self.answer_words)
+        return RegionContext(features, self.parts.regions(features), self.argument_vectors(batch), self.answer_words)
 
     def calls(self, batch: Batch, context: RegionContext | None = None) -> Callable[[Group], Call]:
         shared = context or self.context(batch)

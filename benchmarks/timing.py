@@ -1,0 +1,31 @@
+"""Interleaved timings, and peak memory."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from statistics import median
+
+import torch
+
+
+def rates(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float]:
+    """Each case returns how many questions it handled. They take turns, so that noise falls on all of them alike."""
+    measured: dict[str, list[float]] = {name: [] for name in cases}
+    for _ in range(rounds + 1):
+        for name, case in cases.items():
+            started = now()
+            count = case()
+            measured[name].append(count / (now() - started))
+    return {name: median(values[1:]) for name, values in measured.items()}  # The first round warms up.
+
+
+def now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def peak_gigabytes() -> float:
+    """This process's peak resident size. It counts the pages of mapped cache files, which the system can reclaim."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
