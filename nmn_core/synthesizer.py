@@ -16,6 +16,7 @@ LEXICON_SCENES = 1000
 MOST_STEPS = 5  # in one noun phrase
 TRIES = 12
 OPEN_SHARE = 3  # Open kinds are few, so each is asked this much more often. Half of GQA is open too.
+QUESTIONS_PER_DRAW = 50  # Each further 50 questions about a scene get as many noun phrases again.
 REDUNDANT = 0.3  # how often a step that changes nothing is kept
 
 
@@ -92,7 +93,7 @@ class Synthesizer:
 
     def questions(self, scene: Scene, count: int, prefix: str = "") -> Iterator[Example]:
         """Up to `count` different questions; fewer if the scene is too bare."""
-        nouns, texts = self._noun_phrases(scene), set[str]()
+        nouns, texts = self._noun_phrases(scene, 1 + count // QUESTIONS_PER_DRAW), set[str]()
         tried: Counter[str] = Counter()
         for _ in range(count * 6 if nouns and self.kinds else 0):
             spec = min(
@@ -148,14 +149,14 @@ class Synthesizer:
             inputs.append(phrase)
         return self._apply(spec, scene, inputs)
 
-    def _noun_phrases(self, scene: Scene) -> list[Phrase]:
+    def _noun_phrases(self, scene: Scene, draws: int) -> list[Phrase]:
         found: dict[str, Phrase] = {}
         for depth in range(3):
             pool = list(found.values())
             for spec in self.nouns:
                 if bool(spec.inputs) != bool(depth):
                     continue
-                for _ in range(4 if depth else 3 * min(len(scene.objects), 10) if spec.slots else 1):
+                for _ in range(4 * draws if depth else 3 * min(len(scene.objects), 10) if spec.slots else 1):
                     phrase = self._clause(spec, scene, pool)
                     if phrase is None or phrase.steps > MOST_STEPS:
                         continue

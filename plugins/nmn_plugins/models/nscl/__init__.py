@@ -1,0 +1,38 @@
+"""The neuro-symbolic concept learner (Mao et al., 2019) and its semantic parser."""
+
+from pydantic import Field, PositiveInt
+
+from nmn_core import Register, hookimpl
+from nmn_schemas import BodySpec, ModelSpec, Settings
+
+nmn_interface = 1
+MODULES = (
+    *("Select", "Scene", "AllObjects", "FilterAttr", "FilterNot", "FilterPos"),
+    *("RelateSub", "RelateObj", "RelateAttr", "Fusion", "Union"),
+    *("Exist", "VerifyAttr", "VerifyPos", "VerifyRelSub", "VerifyRelObj", "Same", "Different"),
+    *("SameAll", "DifferentAll", "CountEqual", "CountLess", "CountMore", "And", "Or"),
+    *("ChooseName", "ChooseAttr", "ChoosePos", "ChooseRel", "Compare", "Common"),
+    *("QueryName", "QueryAttr", "QueryPos", "Count", "AnswerLogic"),
+)
+
+
+class LearnerSettings(Settings):
+    attributes: PositiveInt = Field(9, description="Attribute operators. Rarer types than these share one more.")
+    width: PositiveInt = Field(256, description="Of the layer that all operators read.")
+    embedding: PositiveInt = Field(64, description="The size of concept embeddings.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="Share of an object's features hidden in training.")
+    visual_relations: bool = Field(False, description="Relations read objects' features too, not only their boxes.")
+
+
+@hookimpl
+def nmn_register(register: Register) -> None:
+    register(
+        ModelSpec(
+            name="nscl",
+            summary="The neuro-symbolic concept learner: concepts from answers alone, and an executor without weights.",
+            network=f"{__name__}.network:ConceptLearner",
+            reads=frozenset({"program", "regions"}),
+            settings=LearnerSettings,
+        ),
+        *(BodySpec(model="nscl", module=name, neural=f"{__name__}.bodies:{name}") for name in MODULES),
+    )

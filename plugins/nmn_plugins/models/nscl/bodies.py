@@ -1,0 +1,262 @@
+"""The quasi-symbolic executor. Its operations have no weights: each is probability calculus over the percepts.
+
+Below, a is an attention, u(a) the distribution of its one object, and pᵢ says that region i has the slot's concept.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nmn_core import Exact, FixedBody, Parts, logit
+from nmn_core.values import EPSILON
+from nmn_plugins.models.nscl.call import ConceptCall
+from nmn_plugins.models.nscl.perception import none_of
+from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE
+from nmn_plugins.modules.answer.neural import NEVER, OPTIONS
+from nmn_plugins.modules.answer.neural import AnswerLogic as AnswerLogic
+from nmn_plugins.modules.attention.neural import Fusion as Fusion
+from nmn_plugins.modules.attention.neural import Scene as Scene
+from nmn_plugins.modules.attention.neural import Union as Union
+from nmn_plugins.modules.boolean.neural import And as And
+from nmn_plugins.modules.boolean.neural import Or as Or
+
+
+def unique(attention: Tensor) -> Tensor:
+    """Which region is meant, given that exactly one is: the odds, normalised. An empty attention stays empty."""
+    odds = attention / (1.01 - attention)
+    return odds / (odds.sum(dim=1, keepdim=True) + 1e-9)
+
+
+def expected(attention: Tensor, values: Tensor) -> Tensor:
+    """u(a)·values, for values of shape (calls, regions, ...)."""
+    return torch.einsum("cr,cr...->c...", unique(attention), values)
+
+
+def exists(attention: Tensor) -> Tensor:
+    return 1 - none_of(attention, dim=1)
+
+
+def counts(attention: Tensor) -> Tensor:
+    """(calls, regions + 1): the distribution of the number of members, each region being one independently."""
+    distribution = attention.new_ones(len(attention), 1)
+    for member in attention[:, :, None].unbind(dim=1):
+        distribution = torch.lerp(functional.pad(distribution, (0, 1)), functional.pad(distribution, (1, 0)), member)
+    return distribution
+
+
+def probability(value: Tensor, negated: bool = False) -> Exact:
+    """Sums can round to just past 1."""
+    return Exact((1 - value if negated else value).clamp(0, 1))
+
+
+def answer(probabilities: Tensor, possible: Tensor) -> Tensor:
+    return torch.where(possible, (probabilities + EPSILON).log(), NEVER)
+
+
+def choice(call: ConceptCall, probabilities: list[Tensor]) -> Tensor:
+    """Answer logits from each option's probability."""
+    answers = torch.arange(len(call.taxonomy.answer_concepts), device=call.questions.device)
+    chosen = torch.stack([call.option(slot)[:, None] == answers for slot in OPTIONS])
+    return answer((chosen * torch.stack(probabilities)[:, :, None]).sum(dim=0), chosen.any(dim=0))
+
+
+class AllObjects(FixedBody):
+    """oᵢ, which says that region i is an object"""
+
+    def forward(self, call: ConceptCall) -> Exact:
+        return Exact(call.objects)
+
+
+class Select(FixedBody):
+    """oᵢ pᵢ"""
+
+    def forward(self, call: ConceptCall) -> Exact:
+        return probability(call.objects * call.concept())
+
+
+class FilterAttr(FixedBody):
+    """aᵢ pᵢ"""
+
+    negated = False
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
+        return Exact(attention * probability(call.concept(), self.negated).value)
+
+
+class FilterNot(FilterAttr):
+    """aᵢ (1 − pᵢ)"""
+
+    negated = True
+
+
+class RelateSub(FixedBody):
+    """oᵢ Σⱼ u(a)ⱼ pᵢⱼ"""
+
+    def pairs(self, call: ConceptCall) -> Tensor:
+        """(calls, anchors, results)"""
+        return call.relation("relation").mT
+
+    def forward(self, call: ConceptCall, anchor: Tensor) -> Exact:
+        return probability(call.objects * expected(anchor, self.pairs(call)))
+
+
+class RelateObj(RelateSub):
+    """oᵢ Σⱼ u(a)ⱼ pⱼᵢ"""
+
+    def pairs(self, call: ConceptCall) -> Tensor:
+        return call.relation("relation")
+
+
+class RelateAttr(RelateSub):
+    """oᵢ Σⱼ u(a)ⱼ sᵢⱼ over j ≠ i, where sᵢⱼ says that the two agree"""
+
+    def pairs(self, call: ConceptCall) -> Tensor:
+        return call.agreement() * call.others
+
+
+class Exist(FixedBody):
+    """1 − Π (1 − aᵢ)"""
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
+        return Exact(exists(attention))
+
+
+class VerifyAttr(FixedBody):
+    """u(a)·p"""
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
+        return probability(expected(attention, call.concept()))
+
+
+class VerifyRelSub(FixedBody):
+    """Σⱼ u(a₁)ⱼ Exist(a₂ᵢ pᵢⱼ)"""
+
+    pairs = RelateSub.pairs
+
+    def forward(self, call: ConceptCall, anchor: Tensor, others: Tensor) -> Exact:
+        return probability(expected(anchor, exists(self.pairs(call).mT * others[:, :, None])))
+
+
+class VerifyRelObj(VerifyRelSub):
+    """Σⱼ u(a₁)ⱼ Exist(a₂ᵢ pⱼᵢ)"""
+
+    pairs = RelateObj.pairs
+
+
+class Same(FixedBody):
+    """Σᵢⱼ u(a₁)ᵢ u(a₂)ⱼ sᵢⱼ"""
+
+    negated = False
+
+    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
+        # An object agrees with itself, however unsure its value is.
+        agreement = call.agreement().maximum(1 - call.others)
+        return probability(expected(second, expected(first, agreement)), self.negated)
+
+
+class Different(Same):
+    """1 − Same"""
+
+    negated = True
+
+
+class SameAll(FixedBody):
+    """Π (1 − aᵢ aⱼ (1 − sᵢⱼ)) over i < j"""
+
+    negated = False
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
+        clashes = (attention[:, :, None] * attention[:, None] * (1 - call.agreement())).triu(1)
+        return probability(none_of(clashes.flatten(1), dim=1), self.negated)
+
+
+class DifferentAll(SameAll):
+    """1 − SameAll"""
+
+    negated = True
+
+
+class CountEqual(FixedBody):
+    """Σₙ P(n₁ = n) P(n₂ = n)"""
+
+    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
+        return probability((counts(first) * counts(second)).sum(dim=1))
+
+
+class CountLess(FixedBody):
+    """Σₙ P(n₁ < n) P(n₂ = n)"""
+
+    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
+        return probability((counts(first).cumsum(dim=1)[:, :-1] * counts(second)[:, 1:]).sum(dim=1))
+
+
+class CountMore(CountLess):
+    """CountLess, with the inputs exchanged"""
+
+    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
+        return super().forward(call, second, first)
+
+
+class ChooseAttr(FixedBody):
+    """u(a)·p for each option"""
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
+        return choice(call, [expected(attention, call.concept(slot)) for slot in OPTIONS])
+
+
+class ChooseRel(FixedBody):
+    """Σᵢⱼ u(a₁)ᵢ u(a₂)ⱼ pᵢⱼ for each option"""
+
+    def forward(self, call: ConceptCall, subject: Tensor, anchor: Tensor) -> Tensor:
+        return choice(call, [expected(anchor, expected(subject, call.relation(slot))) for slot in OPTIONS])
+
+
+class Compare(FixedBody):
+    """The input with the greater odds of the comparative's concept"""
+
+    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Tensor:
+        degrees = logit(call.concept("comparative"))
+        lead = expected(first, degrees) - expected(second, degrees)
+        return choice(call, [lead.sigmoid(), (-lead).sigmoid()])
+
+
+class Common(FixedBody):
+    """Same, for each answer that is a type"""
+
+    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Tensor:
+        taxonomy = call.taxonomy
+        types = taxonomy.type_operators()[taxonomy.answer_concepts]
+        values = (taxonomy.concept_operators()[:, None] == types).float()  # (concepts, answers)
+        return answer((expected(first, call.concepts) * expected(second, call.concepts)) @ values, types > LOOSE)
+
+
+class QueryAttr(FixedBody):
+    """u(a)·p for each value of the type"""
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
+        taxonomy = call.taxonomy
+        values = (taxonomy.of_value == call.operator()[:, None]) & (taxonomy.of_value != NONE)
+        return answer(expected(attention, call.concepts)[:, taxonomy.answer_concepts], values)
+
+
+class Count(FixedBody):
+    """P(n) for each answer that is a number"""
+
+    numbers: Tensor
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        numbers = [int(word) if word.isdecimal() and len(word) < 5 else NONE for word in parts.answers]
+        self.register_buffer("numbers", torch.tensor(numbers), persistent=False)
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
+        regions = attention.shape[1]
+        return answer(
+            counts(attention)[:, self.numbers.clamp(0, regions)], (self.numbers >= 0) & (self.numbers <= regions)
+        )
+
+
+# Names and positions are attributes like any other.
+FilterPos, VerifyPos = FilterAttr, VerifyAttr
+ChooseName = ChoosePos = ChooseAttr
+QueryName = QueryPos = QueryAttr

@@ -1,0 +1,96 @@
+"""Concept quantization: operators map objects into attribute spaces, where cosines with concepts give probabilities."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nmn_core import Blueprint
+from nmn_core.batch import RegionBatch
+from nmn_core.geometry import POSITION_SIZE, RELATION_SIZE, box_overlaps, positions, relative
+from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
+
+MARGIN = 0.15  # the cosine at which a concept is as likely as not
+SHARPNESS = 8.0  # 1 / temperature, before training
+PLACE_WIDTH = 64
+
+
+class Percepts(NamedTuple):
+    """All that the executor knows of a batch's images. Everything is a probability, but for the embeddings."""
+
+    objects: Tensor  # (questions, regions): the region shows an object, and no better region shows the same one
+    concepts: Tensor  # (questions, regions, concepts)
+    embeddings: Tensor  # (questions, regions, operators, size), of length 1
+    relations: Callable[[Tensor, Tensor], Tensor]  # (calls,) questions and concepts to (calls, subjects, objects)
+
+
+class Perception(nn.Module):
+    def __init__(self, blueprint: Blueprint, taxonomy: Taxonomy) -> None:
+        super().__init__()
+        settings, vocabulary = blueprint.settings, blueprint.vocabulary
+        width, size = settings.width, settings.embedding
+        self.operator_count = taxonomy.operators
+        self.look = nn.Sequential(nn.Linear(blueprint.region_size, width), nn.ReLU())
+        self.dropout = nn.Dropout(settings.dropout)
+        self.place = nn.Sequential(nn.Linear(POSITION_SIZE, PLACE_WIDTH), nn.ReLU())
+        self.operators = nn.Linear(width + PLACE_WIDTH, taxonomy.operators * size)
+        self.objectness = nn.Linear(width + PLACE_WIDTH, 1)
+        nn.init.constant_(self.objectness.bias, 2.0)
+        self.same_object = nn.Parameter(torch.tensor(0.5))  # the overlap from which two boxes show one object
+        self.related = slice(0 if settings.visual_relations else width, None)
+        self.roles = nn.Linear(PLACE_WIDTH + width * settings.visual_relations, 2 * size)
+        self.offset = nn.Linear(RELATION_SIZE, size)
+        self.relation_operator = nn.Sequential(nn.ReLU(), nn.Linear(size, size))
+        self.word_embeddings = nn.Parameter(torch.randn(len(vocabulary.words), size) * size**-0.5)
+        self.answer_embeddings = nn.Parameter(torch.randn(len(vocabulary.answers), size) * size**-0.5)
+        self.log_sharpness = nn.Parameter(torch.zeros(2))  # of attributes, and of relations
+
+    def forward(self, regions: RegionBatch, operators: Tensor) -> Percepts:
+        """`operators` has each concept's."""
+        # One mask serves all of an image's regions. Drawing one for each took a third of the training time.
+        features = regions.features * self.dropout(torch.ones_like(regions.features[:, :1]))
+        hidden = torch.cat([self.look(features), self.place(positions(regions.boxes))], dim=2)
+        embedded = self.operators(hidden).float().unflatten(2, (self.operator_count, -1))
+        embeddings = functional.normalize(embedded, dim=3)
+        # The last row, of unknown words, is no concept's and stays zero.
+        table = functional.pad(
+            functional.normalize(torch.cat([self.word_embeddings, self.answer_embeddings])), (0, 0, 0, 1)
+        )
+        known = table.any(dim=1)
+        sharpness = SHARPNESS * self.log_sharpness.exp()
+        roles = self.roles(hidden[:, :, self.related])
+
+        def relations(questions: Tensor, concepts: Tensor) -> Tensor:
+            subjects, objects = roles[questions].float().chunk(2, dim=2)
+            boxes = regions.boxes[questions]
+            pairs = subjects[:, :, None] + objects[:, None] + self.offset(relative(boxes[:, :, None], boxes[:, None]))
+            cosines = (
+                functional.normalize(self.relation_operator(pairs).float(), dim=3) * table[concepts, None, None]
+            ).sum(3)
+            return (sharpness[1] * (cosines - MARGIN)).sigmoid() * known[concepts, None, None]
+
+        objects = self._objects(self.objectness(hidden)[:, :, 0].float(), regions)
+        return Percepts(objects, _quantize(embeddings, table, operators, sharpness[0]) * known, embeddings, relations)
+
+    def _objects(self, logits: Tensor, regions: RegionBatch) -> Tensor:
+        """A differentiable non-maximum suppression, so that the executor counts objects and not boxes."""
+        shown = logits.sigmoid() * regions.mask
+        rank = logits.argsort(dim=1, stable=True).argsort(dim=1)
+        doubles = (30 * (box_overlaps(regions.boxes) - self.same_object)).sigmoid() * (rank[:, None] > rank[:, :, None])
+        return shown * none_of(doubles * shown[:, None], dim=2)
+
+
+def none_of(probabilities: Tensor, dim: int) -> Tensor:
+    """Π (1 − p). It sums logarithms, because the gradient of `prod` waits for the device."""
+    return (1 - probabilities + 1e-12).log().sum(dim=dim).exp().clamp(max=1)
+
+
+def _quantize(embeddings: Tensor, table: Tensor, operators: Tensor, sharpness: Tensor) -> Tensor:
+    """An attribute's values share a softmax. A loose concept has a sigmoid of its own."""
+    with torch.autocast(embeddings.device.type, enabled=False):
+        members = (operators[:, None] == torch.arange(embeddings.shape[2], device=operators.device)).float()
+        cosines = embeddings.flatten(2) @ (members[:, :, None] * table[:, None]).flatten(1).T
+        odds = (sharpness.clamp(max=30) * (cosines - MARGIN)).exp()
+        return odds / torch.where(operators == LOOSE, 1 + odds, odds @ members @ members.T)
