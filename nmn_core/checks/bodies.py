@@ -41,8 +41,7 @@ class BodySuite(NetworkSuite):
         """All calls hang on one step that is never run, so they form one group, and the inputs are ours to choose."""
         module = self.module
         steps = [Step(module.name, samples.arguments(module, draw), (0,) * len(module.inputs)) for _ in range(calls)]
-        first = next(spec for spec in registry().all(ModuleSpec).values() if not spec.inputs)
-        return (Step(first.name, samples.arguments(first, draw)), *steps) if module.inputs else tuple(steps)
+        return (samples.first_step(draw), *steps) if module.inputs else tuple(steps)
 
     def _example(self, name: str, calls: int, regions: int) -> Tensor:
         return self.types[name].example(torch.ones(calls, regions, dtype=torch.bool), len(samples.ANSWERS))

@@ -125,7 +125,9 @@ def trainable(network: nn.Module) -> dict[str, Tensor]:
 
 def gradients(loss: Tensor, sources: dict[str, Tensor], when: str = "") -> dict[str, Tensor]:
     """The gradients that arrive, by name. Each must be finite."""
-    found = torch.autograd.grad(loss, list(sources.values()), allow_unused=True) if loss.requires_grad else ()
+    found = (
+        torch.autograd.grad(loss, list(sources.values()), allow_unused=True) if loss.requires_grad and sources else ()
+    )
     arrived = {name: each for name, each in zip(sources, found, strict=False) if each is not None}
     for name, each in arrived.items():
         expect(each.isfinite().all(), f"the gradient of {name} is NaN or infinite{when}")

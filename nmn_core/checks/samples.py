@@ -1,6 +1,7 @@
 """The made-up images, words and scenes that plugins are tried on."""
 
 import random
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from PIL import Image
 
 from nmn_core.encoder import Embedding, Encoder
 from nmn_core.regions import Regions, RegionSource
+from nmn_core.registry import registry
 from nmn_core.seeds import seed_for
-from nmn_schemas import GraphObject, ModuleSpec, Scene, SceneGraph
+from nmn_schemas import Example, GraphObject, ModuleSpec, Scene, SceneGraph, Step, ValueTypeSpec
 from nmn_schemas.words import tokens
 
 # No two sizes are equal, so that a mixed-up axis shows.
@@ -36,7 +38,7 @@ WORDS = {
     "relation": RELATIONS,
     "word": ("first", "second", "third"),
 }
-ANSWERS = ["no", "yes", "0", "1", "2", "left", "right", *NAMES, *WORDS["attribute"]]
+ANSWERS = ["no", "yes", "0", "1", "2", "left", "right", *NAMES, *WORDS["attribute"], *ATTRIBUTES]
 
 
 def question(row: int) -> str:
@@ -50,6 +52,26 @@ def arguments(spec: ModuleSpec, draw: random.Random) -> tuple[str, ...]:
         known = slot.values or WORDS[slot.domain]
         words.append(draw.choice([word for word in known if word not in words] or known))
     return tuple(words)
+
+
+def first_step(draw: random.Random) -> Step:
+    spec = next(spec for spec in registry().all(ModuleSpec).values() if not spec.inputs)
+    return Step(spec.name, arguments(spec, draw))
+
+
+def queries() -> Iterator[Example]:
+    """Each attribute as the answer to its type, for models that learn their concepts from the training questions."""
+    final = [name for name, spec in registry().all(ValueTypeSpec).items() if spec.final]
+    for spec in registry().all(ModuleSpec).values():
+        if (
+            spec.output in final
+            and len(spec.inputs) == 1
+            and [each.domain for each in spec.slots] == ["attribute type"]
+        ):
+            for kind, words in ATTRIBUTES.items():
+                program = (first_step(random.Random(0)), Step(spec.name, (kind,), (0,)))
+                yield from (Example(word, IMAGES[0], f"what {kind} is it?", program, word) for word in words)
+            return
 
 
 def _generator(image: str) -> np.random.Generator:

@@ -37,10 +37,11 @@ class Stage:
     ) -> None:
         """`programs` has one for each plain image, and one for the wide image."""
         self.spec, self.config, self.modules = spec, config.model_copy(update={"model": spec.name}), modules
-        self.questions = Questions.of(
+        examples = [
             Example(image, image, samples.question(row), programs[row % samples.SHUFFLED], samples.ANSWERS[row % 2])
             for row, image in enumerate(samples.IMAGES)
-        )
+        ]
+        self.questions = Questions.of([*examples, *(samples.queries() if modules and not spec.modules else ())])
         tokens = sorted({token for text in samples.QUESTIONS for token in question_tokens(text)})
         self.vocabulary = Vocabulary(answers=samples.ANSWERS, words=self.questions.words, tokens=tokens)
         self.model = self.build(config.seed)
@@ -49,7 +50,7 @@ class Stage:
         with torch.no_grad():
             # A layer that starts at zero would hide what comes before it, until training has moved it.
             for weight in filter(lambda each: each.requires_grad, self.model.parameters()):
-                weight += NUDGE * (weight.abs().mean() or 0.1) * torch.randn_like(weight)
+                weight.add_(NUDGE * (weight.abs().mean() or 0.1) * torch.randn_like(weight))
 
     def build(self, seed: int) -> Model:
         used = [name for spec in self.modules.values() for name in (*spec.inputs, spec.output)]
