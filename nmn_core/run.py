@@ -29,7 +29,9 @@ from nmn_schemas import FeatureSpec, MatcherSpec, ModelSpec, ModuleSpec, NmnErro
 from nmn_schemas.run_record import RUN_FORMAT, RunRecord, Vocabulary
 
 if TYPE_CHECKING:
+    from nmn_core.explanation import Explanation
     from nmn_core.inspection import Inspection
+    from nmn_core.parsing import Parser
 
 PROBE_TOLERANCE = 0.1  # bfloat16 moves the probe vector a little
 
@@ -95,6 +97,8 @@ class Run:
         self, data: str | Path | None = None, dataset: str | None = None, regions: str | Path | None = None
     ) -> Data:
         """The run's own data, or other data read with its settings."""
+        if not data:
+            registry().require(origin for origin in self.record.origins if origin.kind == "dataset")
         changes: dict[str, Any] = {"data": str(data), "dataset": None, "regions": None} if data else {}
         opened = Data(self.config.model_copy(update=changes | ({"dataset": dataset} if dataset else {})))
         if opened.location == self.config.data:
@@ -135,11 +139,13 @@ class Run:
 
         return evaluate(self, self._opened(data), split, **options)
 
-    def predict(self, split: str | None = None, data: Data | str | Path | None = None) -> Iterator[tuple[str, str]]:
+    def predict(
+        self, split: str | None = None, data: Data | str | Path | None = None, parser: "Parser | None" = None
+    ) -> Iterator[tuple[str, str]]:
         """(question id, answer) for each question of a split."""
         from nmn_core.prediction import predict
 
-        return predict(self, self._opened(data), split)
+        return predict(self, self._opened(data), split, parser)
 
     def execute(
         self, program: Program | str, image: str, question: str | None = None, data: Data | str | Path | None = None
@@ -148,6 +154,26 @@ class Run:
         from nmn_core.inspection import inspect_program
 
         return inspect_program(self, self._opened(data), program, image, question)
+
+    def ask(
+        self,
+        image: str | Path,
+        question: str | None = None,
+        parser: "Parser | str | Path | None" = None,
+        program: Program | str | None = None,
+        data: Data | str | Path | None = None,
+        boxes: str | Path | None = None,
+    ) -> "Inspection":
+        """Answers one question about an image of the data or a picture file, as `nmn ask` does."""
+        from nmn_core.asking import ask
+
+        return ask(self, image, question, program, parser, lambda: self._opened(data), Path(boxes) if boxes else None)
+
+    def explain(self, split: str | None = None, data: Data | str | Path | None = None, **options: Any) -> "Explanation":
+        """The traces of `nmn explain`. The options are `questions`, `wrong`, `modules`, `limit` and `parser`."""
+        from nmn_core.explanation import explain
+
+        return explain(self, self._opened(data), split, **options)
 
     def _opened(self, data: Data | str | Path | None) -> Data:
         return data if isinstance(data, Data) else self.data(data)

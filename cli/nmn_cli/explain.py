@@ -1,3 +1,122 @@
-from nmn_cli.output import group
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from nmn_cli import options
+from nmn_cli.output import examples, group, print_json
+
+if TYPE_CHECKING:
+    from nmn_core.inspection import Inspection
 
 app = group()
+
+Parser = Annotated[
+    Path | None, Option("--parser", metavar="DIR", help="A parser from `nmn parser train`, to write the programs.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an --out file that is not an earlier trace.")]
+
+
+@app.command(
+    epilog=examples(
+        "nmn explain runs/demo --out demo.html",
+        "nmn explain runs/bert --split val --wrong --module RelateSub --out mistakes.html",
+        "nmn explain runs/bert --question 201307251 --out figure.png",
+    )
+)
+def explain(
+    path: options.RunPath,
+    out: Annotated[Path, Option(metavar="FILE", help="An .html page or, of one question, a .png, .pdf or .svg.")],
+    question: Annotated[list[str] | None, Option(metavar="ID", help="A question's id. May be repeated.")] = None,
+    wrong: Annotated[bool, Option("--wrong", help="Only questions that the run answers wrongly.")] = False,
+    module: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only questions that use this module. May be repeated.")
+    ] = None,
+    limit: Annotated[
+        int | None, Option(min=1, help="The most questions to show: 200 by default, and 1 in a figure.")
+    ] = None,
+    parser: Parser = None,
+    data: options.Data = None,
+    split: options.Split = None,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    any_regions: options.AnyRegions = False,
+    encoder: options.MovedEncoder = None,
+    device: options.Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw a run's reasoning: each step on the image, the teacher's value, and the step to blame for a mistake."""
+    from nmn_core import load_run
+    from nmn_core.trace_files import check_destination, is_figure
+
+    check_destination(out, overwrite)
+    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
+    limit = limit or (1 if is_figure(out) and not question else None)
+    opened = run.data(data, dataset, regions)
+    found = run.explain(
+        split, opened, questions=question or (), wrong=wrong, modules=module or (), limit=limit, parser=parser
+    )
+    found.save(out, overwrite)
+    print(f"Wrote {out}. {f'Question {found[0].example.id}' if is_figure(out) else found.selection}.")
+
+
+@app.command(
+    epilog=examples(
+        'nmn ask runs/demo test-0 "What color is the star?" --parser runs/parser',
+        "nmn ask runs/demo test-0 --program 'Count(Select[polygon])' --out count.png",
+        'nmn ask runs/photos kitchen.jpg "Is there a cup?" --parser runs/parser',
+    )
+)
+def ask(
+    path: options.RunPath,
+    image: Annotated[
+        str, Argument(metavar="IMAGE", help="An image id of the run's data, or a picture file.", show_default=False)
+    ],
+    question: Annotated[
+        str | None, Argument(metavar="[QUESTION]", help="In quotes. With --program it may be left out.")
+    ] = None,
+    parser: Parser = None,
+    program: Annotated[str | None, Option(metavar="TEXT", help="The program to run. It skips the parser.")] = None,
+    boxes: Annotated[
+        Path | None, Option(metavar="FILE", help="The picture's boxes, for a run trained on boxes from a file.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Also draw the trace: .html, .png, .pdf or .svg.")] = None,
+    data: options.Data = None,
+    dataset: options.Dataset = None,
+    regions: options.Regions = None,
+    any_regions: options.AnyRegions = False,
+    encoder: options.MovedEncoder = None,
+    device: options.Device = None,
+    overwrite: Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Answer one question, and print the program, each step and the answer's confidence."""
+    from nmn_core import load_run
+    from nmn_core.console import say
+    from nmn_core.trace_files import check_destination
+
+    if out:
+        check_destination(out, overwrite)
+    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
+    opened = run.data(data, dataset, regions) if data or dataset or regions else None
+    seen = run.ask(image, question, parser=parser, program=program, data=opened, boxes=boxes)
+    if as_json:
+        print_json(_as_json(seen))
+    else:
+        print(seen)
+    if out:
+        seen.save(out, overwrite)
+        say(f"Wrote {out}")
+
+
+def _as_json(seen: "Inspection") -> dict[str, Any]:
+    return {
+        "question": seen.example.question,
+        "image": seen.example.image,
+        "program": seen.program,
+        "answer": seen.answer,
+        "confidence": seen.confidence,
+        "answers": dict(seen.answers),
+        "boxes": None if seen.boxes is None else seen.boxes.tolist(),
+        "steps": [{**each.step._asdict(), "type": each.type, **vars(each.display)} for each in seen.steps],
+    }
