@@ -41,12 +41,7 @@ class ListsConcepts(ABC):
 @torch.no_grad()
 def list_concepts(run: Run, data: Data, image: str, split: str | None = None) -> list[dict[str, Any]]:
     """Per region of the image: its box in pixels, how likely it is an object, and each type's likeliest value."""
-    split = split or next(
-        (each for each in data.splits if image in data.scenes(each) or image in data.questions(each).images), None
-    )
-    if split is None:
-        raise NmnError(f"{data.location} has no image {image!r}. Give an id as the dataset's questions spell it.")
-    splits = data.train_splits if split == HELDOUT else [split]
+    splits = _sources(data, split) if split else [_split_of(data, image)]
     _, _, found = next(_perceive(run, data, splits, [image]))
     source = run.imagery(data, splits).regions
     assert source
@@ -62,10 +57,9 @@ def list_concepts(run: Run, data: Data, image: str, split: str | None = None) ->
 def concept_accuracy(run: Run, data: Data, split: str | None = None) -> dict[str, Any]:
     """Each true object is judged by its best box, and each relation on every ordered pair of such objects."""
     split = split or data.report_split or HELDOUT
-    heldout = split == HELDOUT and split not in data.splits
-    splits = data.train_splits if heldout else [split]
+    splits = _sources(data, split)
     scenes = data.scenes(*splits)
-    images = [image for image in (run.images.heldout if heldout else scenes) if image in scenes]
+    images = [image for image in (scenes if split in data.splits else run.images.heldout) if image in scenes]
     if not images:
         raise NmnError(
             f"{data.location} has no scene graphs in {split} to check concepts against. Name an image to list its own."
@@ -96,6 +90,20 @@ def concept_accuracy(run: Run, data: Data, split: str | None = None) -> dict[str
     }
     seen = len(set(images) & set(run.images.trained))
     return {"split": split, "images": len(images), "trained_images": seen, **tally, **rates}
+
+
+def _sources(data: Data, split: str) -> list[str]:
+    return data.train_splits if split == HELDOUT and split not in data.splits else [split]
+
+
+def _split_of(data: Data, image: str) -> str:
+    for images in (data.scenes, lambda split: data.questions(split).images):
+        for split in data.splits:
+            if image in images(split):
+                return split
+    raise NmnError(
+        f"{data.location} has no image {image!r}. Give an image's id, which is its file's name less the suffix."
+    )
 
 
 def _likeliest(values: dict[str, Tensor], row: int, region: int) -> tuple[str, float]:
