@@ -36,6 +36,8 @@ from nmn_schemas.limits import MAX_STEPS
 
 DEFAULT_PARSER = "generator"
 FEWEST_STEPS = 20
+# Half of what a run holds out, since a parser's mistakes are mostly words that it has not met.
+DEFAULTS = {"heldout": 0.05}
 
 
 def train_parser(
@@ -70,7 +72,9 @@ def _settings(request: Flat) -> Flat:
 def _train(folder: ParserFolder, request: Flat, record: ParserRecord | None) -> None:
     spec = registry().get(ParserSpec, record.parser if record else request.get("parser", DEFAULT_PARSER))
     kind: type[Parser] = load(spec.parser)
-    layers = [find_dataset(build_config(_settings(request))).defaults, _settings(request)] if not record else []
+    layers = (
+        [DEFAULTS, find_dataset(build_config(_settings(request))).defaults, _settings(request)] if not record else []
+    )
     training = TrainingSet(Data(record.config if record else build_config(*layers)))
     rows, heldout = (_usable(training, part, kind) for part in (training.rows, training.heldout))
     if record is None:

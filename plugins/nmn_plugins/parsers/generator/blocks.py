@@ -30,13 +30,12 @@ class Attention(nn.Module):
         keys, values = self.memory(states).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2).chunk(2, dim=1)
         return keys, values
 
-    def forward(self, states: Tensor, memory: Memory, mask: Tensor | None = None, causal: bool = False) -> Tensor:
+    def forward(self, states: Tensor, memory: Memory, bias: Tensor | None = None, causal: bool = False) -> Tensor:
         queries = self.query(states).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2)
-        visible = None if mask is None else mask[:, None, None]
         # On sequences this short, attention on a CPU is faster in float32.
         with torch.autocast(states.device.type, enabled=False):
             keys, values = (each.float() for each in memory)
-            mixed = functional.scaled_dot_product_attention(queries.float(), keys, values, visible, is_causal=causal)
+            mixed = functional.scaled_dot_product_attention(queries.float(), keys, values, bias, is_causal=causal)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -52,7 +51,7 @@ class Block(nn.Module):
 class EncoderBlock(Block):
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         normal = self.norm(states)
-        states = states + self.drop(self.attention(normal, self.attention.remember(normal), mask))
+        states = states + self.drop(self.attention(normal, self.attention.remember(normal), mask[:, None, None]))
         return states + self.drop(self.feed(states))
 
 
@@ -60,13 +59,18 @@ class DecoderBlock(Block):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__(width, dropout)
         self.question_norm, self.question = nn.LayerNorm(width), Attention(width)
+        # Some heads start out looking at the words that the program has used, and some at those still to come.
+        self.towards_used = nn.Parameter(torch.linspace(-3, 2, width // HEAD_SIZE))
 
-    def forward(self, states: Tensor, question: Memory, mask: Tensor, past: Memory | None) -> tuple[Tensor, Memory]:
+    def forward(
+        self, states: Tensor, question: Memory, mask: Tensor, used: Tensor, past: Memory | None
+    ) -> tuple[Tensor, Memory]:
         """`states` are a whole program's, or with `past` those of the one choice that follows it."""
         normal = self.norm(states)
         own = self.attention.remember(normal)
         if past:
             own = torch.cat([past[0], own[0]], dim=2), torch.cat([past[1], own[1]], dim=2)
         states = states + self.drop(self.attention(normal, own, causal=past is None))
-        states = states + self.drop(self.question(self.question_norm(states), question, mask))
+        bias = (used[:, None] * self.towards_used[:, None, None]).masked_fill(~mask[:, None, None], -torch.inf)
+        states = states + self.drop(self.question(self.question_norm(states), question, bias))
         return states + self.drop(self.feed(states)), own

@@ -70,7 +70,7 @@ class Shape(BaseModel):
 
 
 class PretrainedEncoder(nn.Module):
-    """The encoder of a T5, fine-tuned but for its embeddings, so that unseen words stay beside their like."""
+    """The encoder of a T5, whose embeddings and lowest third stay as published, so that unseen words keep their sense."""
 
     def __init__(self, files: Path, settings: GeneratorSettings) -> None:
         super().__init__()
@@ -78,6 +78,7 @@ class PretrainedEncoder(nn.Module):
         self.tokenizer = _tokenizer(files)
         self.t5 = transformers.T5EncoderModel(transformers.T5Config(**dict(shape), dropout_rate=settings.dropout))
         self.t5.get_input_embeddings().requires_grad_(False)
+        self.t5.encoder.block[: shape.num_layers // 3].requires_grad_(False)
         self.project = nn.Sequential(nn.LayerNorm(shape.d_model), nn.Linear(shape.d_model, settings.width))
 
     @staticmethod

@@ -19,7 +19,7 @@ class Reading(NamedTuple):
     words: list[str]
     ends: list[int]  # of the words, in the text
     arguments: list[str]  # what each candidate spells
-    candidates: np.ndarray  # (candidates, 4): first word, last word, way, domains
+    candidates: np.ndarray  # (candidates, 6): the numbers of each `Candidate`
 
 
 class Lesson(NamedTuple):
@@ -32,7 +32,7 @@ class Lesson(NamedTuple):
 
 def read(question: str, finder: Finder) -> Reading:
     words, found = tokens(question), list(finder.candidates(question))
-    table = np.array([each[1:] for each in found], np.int16).reshape(-1, 4)
+    table = np.array([each[1:] for each in found], np.int16).reshape(-1, 6)
     return Reading(
         question, [each[0] for each in words], [each.end() for each in words], [each.argument for each in found], table
     )

@@ -17,6 +17,9 @@ DOMAINS: tuple[str, ...] = get_args(Domain)
 EXACT, SINGULAR, PARTICIPLE, RESPELT, SYNONYM = WAYS = range(5)
 LONGEST_NEW = 3  # tokens in an argument that training never saw
 LONGEST_KNOWN = 7
+MOST_IMAGES = 17
+FAME_LEVELS = MOST_IMAGES.bit_length() + 1
+ENDINGS = ("s", "ing", "ed", "")
 _ENDING = re.compile(r"(?<=\w\w)(?:ies|ing|es|ed|s|e|i)$")
 _DOUBLED = re.compile(r"(\w)\1$")
 
@@ -26,11 +29,13 @@ class Candidate(NamedTuple):
     first: int  # token of the question
     last: int
     way: int
+    ending: int  # an index into ENDINGS
+    fame: int  # the logarithm of the number of images on which training saw the argument
     domains: int  # a bit for each domain in which training saw the argument
 
 
 class Lexicon(BaseModel):
-    """Counts are of images, up to 2. Training ignores what one image alone shows, and so meets unseen words too."""
+    """Counts are of images. Training leaves out a question's own, and so meets unseen words as often as users do."""
 
     known: dict[str, dict[str, int]]  # argument -> domain -> count
     synonyms: dict[str, dict[str, int]] = {}  # the stem of a question's word -> argument -> count
@@ -72,7 +77,7 @@ class _ImageCounts:
         self.images: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def add(self, key: str, value: str, image: str) -> None:
-        if len(images := self.images[key, value]) < 2:
+        if len(images := self.images[key, value]) < MOST_IMAGES:
             images.add(image)
 
     def counts(self) -> dict[str, dict[str, int]]:
@@ -109,11 +114,11 @@ class Finder:
         words = [(at, *word.span()) for at, word in enumerate(tokens(question)) if word[0][0].isalnum()]
         for index, (first, start, _) in enumerate(words):
             for last, _, end in words[index : index + LONGEST_KNOWN]:
-                for argument, way, domains in self._readings(question[start:end]):
+                for argument, way, ending, fame, domains in self._readings(question[start:end]):
                     if domains or last - first < LONGEST_NEW:
-                        yield Candidate(argument, first, last, way, domains)
+                        yield Candidate(argument, first, last, way, ending, fame, domains)
 
-    def _find_readings(self, span: str) -> list[tuple[str, int, int]]:
+    def _find_readings(self, span: str) -> list[tuple[str, int, int, int, int]]:
         verb, space, rest = span.partition(" ")
         readings = {span: EXACT}
         readings.setdefault(_singular(span), SINGULAR)
@@ -124,10 +129,18 @@ class Finder:
             for argument in [synonym, *self._by_stem.get(stem(synonym), ())] if count >= self.images else ():
                 readings.setdefault(argument, SYNONYM)
         return [
-            (argument, way, self.domains.get(argument, 0))
+            (argument, way, _ending(argument), self._fame(argument), self.domains.get(argument, 0))
             for argument, way in readings.items()
             if len(argument) <= MAX_ARGUMENT_CHARACTERS
         ]
+
+    def _fame(self, argument: str) -> int:
+        count = max(self.lexicon.known.get(argument, {}).values(), default=0)
+        return max(0, count + 1 - self.images).bit_length()
+
+
+def _ending(phrase: str) -> int:
+    return next(at for at, ending in enumerate(ENDINGS) if phrase.endswith(ending))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from nmn_core.features import LOCAL
 from nmn_core.files import read_record, write_text
@@ -17,10 +18,10 @@ from nmn_core.training_set import TrainingSet
 from nmn_plugins.parsers.generator.blocks import DecoderBlock, Memory, positions
 from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PretrainedEncoder
 from nmn_plugins.parsers.generator.lessons import Lesson, Reading, make_lesson, outputs_for, read, stacked
-from nmn_plugins.parsers.generator.lexicon import DOMAINS, LONGEST_KNOWN, WAYS, Finder, Lexicon
+from nmn_plugins.parsers.generator.lexicon import DOMAINS, ENDINGS, FAME_LEVELS, LONGEST_KNOWN, WAYS, Finder, Lexicon
 from nmn_schemas import Example, Program
 
-STRANGE = 0.03  # share of copied words that training passes off as unseen
+STRANGE = 0.06  # share of copied words that training passes off as unseen
 LESSONS_KEPT = 50_000
 NEVER = -1e4
 LIKELY_OUTPUTS = 8
@@ -31,6 +32,7 @@ class Encoded(NamedTuple):
     words: Tensor  # (questions, words), false at padding
     candidates: Tensor  # (questions, candidates, width)
     present: Tensor  # (questions, candidates), false at padding
+    covers: Tensor  # (questions, candidates, words), 1 at the words that each is made from
 
     def take(self, rows: Tensor) -> "Encoded":
         return Encoded([(keys[rows], values[rows]) for keys, values in self.memories], *(e[rows] for e in self[1:]))
@@ -50,13 +52,14 @@ class Generator(Parser):
         self.word_domains, self.word_norm = nn.Linear(2 * len(DOMAINS), width), nn.LayerNorm(width)
         self.first, self.last = nn.Linear(width, width), nn.Linear(width, width)
         self.domains = nn.Linear(len(DOMAINS), width)
-        self.ways, self.lengths = nn.Embedding(len(WAYS), width), nn.Embedding(LONGEST_KNOWN, width)
+        self.ways, self.fames = nn.Embedding(len(WAYS) * len(ENDINGS), width), nn.Embedding(FAME_LEVELS, width)
+        self.lengths = nn.Embedding(LONGEST_KNOWN, width)
         self.candidate = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
         self.fixed = nn.Parameter(torch.randn(len(self.grammar.symbols) + len(self.unspoken), width) / 2)
         self.places, self.previous = nn.Embedding(len(self.grammar.places), width), nn.Linear(width, width)
         self.blocks = nn.ModuleList(DecoderBlock(width, settings.dropout) for _ in range(settings.layers))
-        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        for embedding in (self.ways, self.lengths, self.places):
+        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width + 2))
+        for embedding in (self.ways, self.fames, self.lengths, self.places):
             nn.init.normal_(embedding.weight, std=0.3)
 
     @classmethod
@@ -66,8 +69,8 @@ class Generator(Parser):
         count = len(training.rows)
         shared = {"encoder": encoder, "clip": 1.0, "weight_decay": 0.01}
         if encoder != LOCAL:
-            epochs = min(20, max(2, round(56_000 / count)))
-            return shared | {"epochs": epochs, "batch_size": 32 if count < 100_000 else 128, "learning_rate": 7e-4}
+            epochs = min(20, max(2, round(72_000 / count)))
+            return shared | {"epochs": epochs, "batch_size": 32 if count < 100_000 else 128, "learning_rate": 8e-4}
         return shared | {
             "epochs": min(30, max(3, round(130_000 / count))),
             "batch_size": 64,
@@ -101,11 +104,10 @@ class Generator(Parser):
         encoded = self._encode([each.reading for each in lessons], strange.to(self.fixed.device))
         places = self._tensor(stacked([each.places for each in lessons], -1))
         right = self._marked([each.right for each in lessons], places.shape[1], encoded)
-        previous = self._chosen(right, encoded).roll(1, dims=1)
-        previous[:, 0] = 0
+        previous = functional.pad(right, (0, 0, 1, -1))
         allowed = self._tensor(stacked([each.allowed for each in lessons]))
-        logits = self._decode(previous, places.clamp(min=0), allowed, encoded)[0]
-        losses = logits.logsumexp(dim=2) - logits.masked_fill(~right, NEVER).logsumexp(dim=2)
+        logits = self._decode(previous, previous.cumsum(dim=1), places.clamp(min=0), allowed, encoded)[0]
+        losses = logits.logsumexp(dim=2) - logits.masked_fill(right == 0, NEVER).logsumexp(dim=2)
         return (losses * (places >= 0)).sum() / len(examples)
 
     def generate(self, questions: list[str]) -> list[Program]:
@@ -113,24 +115,25 @@ class Generator(Parser):
         encoded, symbols = self._encode(readings), len(self.grammar.symbols)
         drafts = [self.grammar.start() for _ in questions]
         active, past = list(range(len(questions))), None
-        previous = self.fixed.new_zeros(len(questions), 1, self.fixed.shape[1])
+        previous = so_far = self.fixed.new_zeros(len(questions), 1, len(self.fixed) + encoded.present.shape[1])
         while active:
             allowed = np.zeros((len(active), 1, symbols), bool)
             for row, at in zip(allowed, active, strict=True):
                 row[0, drafts[at].allowed()] = True
             places = self._tensor(np.array([[drafts[at].place] for at in active]))
-            logits, past = self._decode(previous, places, self._tensor(allowed), encoded, past)
+            logits, past = self._decode(previous, so_far, places, self._tensor(allowed), encoded, past)
             likely = logits[:, 0].softmax(dim=1).topk(min(LIKELY_OUTPUTS, logits.shape[2]))
             picks = []
             for at, chances, outputs in zip(active, likely.values.tolist(), likely.indices.tolist(), strict=True):
                 choice = self._best(chances, outputs, readings[at])
                 drafts[at].add(choice)
                 picks.append(np.array([(0, e) for e in outputs_for(choice, readings[at], symbols, self.unspoken)]))
-            previous = self._chosen(self._marked(picks, 1, encoded), encoded)
+            previous = self._marked(picks, 1, encoded)
+            so_far = so_far + previous
             going = [row for row, at in enumerate(active) if not drafts[at].done]
             if len(going) < len(active):
                 rows, active = self._tensor(np.array(going, np.int64)), [active[row] for row in going]
-                encoded, previous = encoded.take(rows), previous[rows]
+                encoded, previous, so_far = encoded.take(rows), previous[rows], so_far[rows]
                 past = [(keys[rows], values[rows]) for keys, values in past]
         return [draft.program for draft in drafts]
 
@@ -157,43 +160,55 @@ class Generator(Parser):
         mask = self._tensor(stacked([np.ones(len(each.words), bool) for each in readings]))
         strange = torch.zeros_like(mask) if strange is None else strange
         table = self._tensor(stacked([each.candidates for each in readings], -1)).long()
-        first, last, ways, bits = table.clamp(min=0).unbind(dim=2)  # each (questions, candidates)
+        first, last, ways, endings, fames, bits = table.clamp(min=0).unbind(dim=2)  # each (questions, candidates)
         at = torch.arange(mask.shape[1], device=mask.device)
         covers = (first[..., None] <= at) & (at <= last[..., None])  # (questions, candidates, words)
-        bits = bits * ~(covers & strange[:, None]).any(dim=2)
+        familiar = ~(covers & strange[:, None]).any(dim=2)
+        bits, fames = bits * familiar, fames * familiar
         domains = (bits[..., None] >> torch.arange(len(DOMAINS), device=mask.device) & 1).float()
         # Each word is told which known arguments it is, and which it is a part of.
         several = (last > first)[..., None]
         parts = covers.transpose(1, 2).float() @ torch.cat([domains * several, domains * ~several], dim=2)
         words = self.word_norm(self.encoder(readings, mask, strange) + self.word_domains(parts.clamp(max=1)))
         ends = (first[..., None] == at).float() @ self.first(words) + (last[..., None] == at).float() @ self.last(words)
-        kinds = self.ways(ways) + self.lengths((last - first).clamp(max=LONGEST_KNOWN - 1)) + self.domains(domains)
+        kinds = self.ways(ways * len(ENDINGS) + endings) + self.fames(fames) + self.domains(domains)
+        kinds = kinds + self.lengths((last - first).clamp(max=LONGEST_KNOWN - 1))
         memories = [block.question.remember(words) for block in self.blocks]
-        return Encoded(memories, mask, ends + self.candidate(ends + kinds), table[..., 0] >= 0)
+        return Encoded(memories, mask, ends + self.candidate(ends + kinds), table[..., 0] >= 0, covers.float())
 
     def _marked(self, pairs: list[np.ndarray], choices: int, encoded: Encoded) -> Tensor:
-        """(questions, choices, outputs), true at each question's pairs of choice and output."""
-        marks = np.zeros((len(pairs), choices, len(self.fixed) + encoded.present.shape[1]), bool)
-        marks[np.repeat(np.arange(len(pairs)), list(map(len, pairs))), *np.concatenate(pairs).T] = True
-        return self._tensor(marks)
-
-    def _chosen(self, marks: Tensor, encoded: Encoded) -> Tensor:
-        """What the decoder is told of each choice: the mean vector of the outputs that make it."""
-        shares = marks / marks.sum(dim=2, keepdim=True).clamp(min=1)
-        return shares[..., : len(self.fixed)] @ self.fixed + shares[..., len(self.fixed) :] @ encoded.candidates
+        """(questions, choices, outputs), where the outputs that make a choice share a weight of 1."""
+        marks = np.zeros((len(pairs), choices, len(self.fixed) + encoded.present.shape[1]), np.float32)
+        marks[np.repeat(np.arange(len(pairs)), list(map(len, pairs))), *np.concatenate(pairs).T] = 1
+        return self._tensor(marks / marks.sum(axis=2, keepdims=True).clip(min=1))
 
     def _decode(
-        self, previous: Tensor, places: Tensor, allowed: Tensor, encoded: Encoded, past: list[Memory] | None = None
+        self,
+        previous: Tensor,
+        so_far: Tensor,
+        places: Tensor,
+        allowed: Tensor,
+        encoded: Encoded,
+        past: list[Memory] | None = None,
     ) -> tuple[Tensor, list[Memory]]:
-        """The logits, (questions, choices, outputs), and what the next call needs as `past`."""
-        first = past[0][0].shape[2] if past else 0
-        states = self.previous(previous) + self.places(places) + positions(first, places.shape[1], previous) / 2
+        """The logits, (questions, choices, outputs), and what the next call needs as `past`.
+
+        `previous` marks the outputs of the choice before each, and `so_far` those of all earlier choices.
+        """
+        fixed, first = len(self.fixed), past[0][0].shape[2] if past else 0
+        states = self.previous(previous[..., :fixed] @ self.fixed + previous[..., fixed:] @ encoded.candidates)
+        states = states + self.places(places) + positions(first, places.shape[1], states) / 2
+        # Knowing which words are spent keeps the decoder from naming one thing twice and skipping another.
+        used = (so_far[..., fixed:] @ encoded.covers).float().clamp(max=1)
         present = []
         for at, block in enumerate(self.blocks):
-            states, own = block(states, encoded.memories[at], encoded.words, past[at] if past else None)
+            states, own = block(states, encoded.memories[at], encoded.words, used, past[at] if past else None)
             present.append(own)
-        query = self.query(states) / states.shape[2] ** 0.5
-        logits = torch.cat([query @ self.fixed.T, query @ encoded.candidates.transpose(1, 2)], dim=2).float()
+        query, again, overlap = self.query(states).split([states.shape[2], 1, 1], dim=2)
+        query = query / states.shape[2] ** 0.5
+        spent = used @ encoded.covers.transpose(1, 2) / encoded.covers.sum(dim=2)[:, None]
+        pointers = query @ encoded.candidates.transpose(1, 2) + 2 * (overlap - 1) * spent
+        logits = torch.cat([query @ self.fixed.T, pointers], dim=2).float() + 2 * again * (so_far > 0)
         word = ~allowed.any(dim=2, keepdim=True)
         possible = torch.cat([allowed, word.expand(-1, -1, len(self.unspoken)), word & encoded.present[:, None]], dim=2)
         return logits.masked_fill(~possible, NEVER), present
