@@ -18,7 +18,7 @@ from nmn_core.multi_task_loss import Losses
 from nmn_core.optimizer import Optimizer
 from nmn_core.parsing import Parser, parser_examples
 from nmn_core.questions import Questions
-from nmn_core.sampler import Sampler
+from nmn_core.sampler import Sampler, program_difficulty
 from nmn_core.seeds import seed_for
 from nmn_core.weights import named_weights, write_tensors
 
@@ -49,7 +49,7 @@ class ParserTrainer:
         self.config, self.hardware = parser.blueprint.config, parser.hardware
         self.heldout = list(parser_examples(questions, heldout[:: -(-len(heldout) // MOST_HELDOUT)], parser.grammar))
         self.lengths = np.array([len(example.question) for example in questions])
-        self.sampler = Sampler(rows, self.config, None)
+        self.sampler = Sampler(rows, self.config, program_difficulty(questions) if self.config.curriculum else None)
         self.model = cast(Model, _Learner(parser, questions))
         steps = self.config.epochs * self.sampler.batches_per_epoch
         self.optimizer = Optimizer(self.model, self.config, self.hardware, steps)
@@ -103,6 +103,12 @@ class ParserTrainer:
             if score >= position.best:
                 write_tensors(self.folder.weights, named_weights(self.parser))
             write_text(self.folder.metrics, "".join(json.dumps(each) + "\n" for each in metrics))
+            if self.config.tensorboard:
+                from torch.utils.tensorboard import SummaryWriter
+
+                with SummaryWriter(self.folder.path / "tensorboard") as writer:
+                    writer.add_scalar("loss", loss, number)
+                    writer.add_scalar("heldout_score", score, number)
         say(f"Epoch {number}/{self.config.epochs}  loss {loss:.3f}  held-out score {score:.1%}  {seconds:.0f} s")
         self.position = Position(epoch=number, best=max(score, position.best), metrics=metrics)
         self._save()

@@ -12,6 +12,7 @@ from nmn_core.console import say
 from nmn_core.data import Data, find_dataset
 from nmn_core.files import atomic, write_text
 from nmn_core.hardware import Hardware
+from nmn_core.metrics import require_tensorboard
 from nmn_core.parser_evaluation import evaluate_parser, question_hash
 from nmn_core.parser_trainer import ParserTrainer
 from nmn_core.parsing import (
@@ -26,7 +27,7 @@ from nmn_core.parsing import (
 )
 from nmn_core.recipe import absolute_paths
 from nmn_core.registry import load, registry
-from nmn_core.run_folder import RunFolder, RunImages, claim, fresh_run_path
+from nmn_core.run_folder import RunImages, claim, fresh_run_path
 from nmn_core.settings import Flat, build_config, flatten, settings_of
 from nmn_core.training import MOVABLE
 from nmn_core.training_set import TrainingSet
@@ -54,8 +55,6 @@ def train_parser(
     hardware = Hardware(config.device, config.precision)
     chosen = Path(out) if out else fresh_run_path("parser") if hardware.is_main else Path()
     folder = ParserFolder(hardware.gather(chosen)[0])
-    if RunFolder(folder.path).record.exists():
-        raise NmnError(f"{folder.path} holds a run, and a parser needs a folder of its own. Choose another --out.")
     with claim(folder, request, resume, hardware):
         record = _resumed(folder, request) if folder.record.exists() else None
         if folder.report.exists():
@@ -86,6 +85,8 @@ def _train(folder: ParserFolder, request: Flat, record: ParserRecord | None) -> 
             "Start a new parser."
         )
     config, hardware = record.config, Hardware(record.config.device, record.config.precision)
+    if config.tensorboard:
+        require_tensorboard()
     if config.report_split:
         training.data.questions(config.report_split)  # A bad file should not wait for the end.
     if hardware.is_main and not folder.record.exists():

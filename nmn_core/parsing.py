@@ -27,7 +27,7 @@ from nmn_schemas.run_record import Origin
 from nmn_schemas.words import normal_question
 
 PARSER_FORMAT = 1
-BATCH_SIZE = 256
+BATCH_CHARACTERS = 16_000  # some 300 usual questions, or 16 of the longest
 
 
 class ParserRecord(BaseModel):
@@ -45,7 +45,8 @@ class ParserFolder(RunFolder):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.record = path / "parser.json"
+        # Under its own names, `nmn train --resume` never takes it for a run.
+        self.request, self.record = path / "parser-request.json", path / "parser.json"
         self.texts = path / "texts.safetensors"  # hashes of the training questions
         self.own = path / "frozen"  # what the plugin's `freeze` wrote
 
@@ -102,12 +103,12 @@ class Parser(nn.Module, ABC):
     def parse(self, questions: Sequence[str]) -> list[Program]:
         """Each question's program, in canonical order. Case, spacing and the question mark make no difference."""
         texts = [checked_question(question) for question in questions]
-        distinct = sorted(set(texts), key=lambda text: (len(text), text))
+        distinct = sorted(set(texts), key=lambda text: (-len(text), text))
         programs: dict[str, Program] = {}
         self.eval()
         with torch.no_grad(), self.hardware.autocast():
-            for first in range(0, len(distinct), BATCH_SIZE):
-                batch = distinct[first : first + BATCH_SIZE]
+            while (first := len(programs)) < len(distinct):
+                batch = distinct[first : first + BATCH_CHARACTERS // len(distinct[first])]
                 for text, program in zip(batch, self.generate(batch), strict=True):
                     programs[text] = canonical(program, self.grammar.modules)
         return [programs[text] for text in texts]
@@ -139,11 +140,9 @@ def parser_examples(questions: Questions, rows: Iterable[Any], grammar: Grammar)
 def read_parser_record(path: Path) -> ParserRecord:
     folder = ParserFolder(path)
     if not folder.record.exists():
-        waiting = folder.request.exists() and not RunFolder(path).record.exists()
         state = f"has not started training. Go on with: nmn parser train --resume --out {folder.quoted}"
-        raise NmnError(
-            f"{path} {state if waiting else 'is not a parser: it has no parser.json. `nmn parser train` makes one.'}"
-        )
+        other = "is not a parser: it has no parser.json. `nmn parser train` makes one."
+        raise NmnError(f"{path} {state if folder.request.exists() else other}")
     return read_record(folder.record, ParserRecord, PARSER_FORMAT)
 
 

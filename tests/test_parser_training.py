@@ -96,7 +96,8 @@ def test_nothing_is_overwritten_and_resuming_changes_no_setting(nmn, unbroken, t
     assert "Add --resume" in nmn("parser", "train", "--out", unbroken).err
     assert "began with epochs=3" in nmn("parser", "train", "--out", unbroken, "--resume", "--epochs", 9).err
     assert "finished already" in nmn("parser", "train", "--out", unbroken, "--resume").err
-    assert "holds a run" in nmn("parser", "train", "--out", tiny_run.path, "--resume").err
+    assert "not empty" in nmn("parser", "train", "--out", tiny_run.path, "--resume").err
+    assert "not empty" in nmn("train", "--out", unbroken, "--resume").err
     assert "is not a parser" in nmn("parser", "parse", tiny_run.path, "Is it red?").err
     assert weights(unbroken) == before
 

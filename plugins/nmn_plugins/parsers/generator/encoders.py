@@ -70,7 +70,7 @@ class Shape(BaseModel):
 
 
 class PretrainedEncoder(nn.Module):
-    """The encoder of a T5, whose embeddings and lowest third stay as published, so that unseen words keep their sense."""
+    """A T5's encoder. Its embeddings and lowest third stay as published, so that unseen words keep their sense."""
 
     def __init__(self, files: Path, settings: GeneratorSettings) -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -173,7 +173,7 @@ class Generator(Parser):
         ends = (first[..., None] == at).float() @ self.first(words) + (last[..., None] == at).float() @ self.last(words)
         kinds = self.ways(ways * len(ENDINGS) + endings) + self.fames(fames) + self.domains(domains)
         kinds = kinds + self.lengths((last - first).clamp(max=LONGEST_KNOWN - 1))
-        memories = [block.question.remember(words) for block in self.blocks]
+        memories = [cast(DecoderBlock, block).question.remember(words) for block in self.blocks]
         return Encoded(memories, mask, ends + self.candidate(ends + kinds), table[..., 0] >= 0, covers.float())
 
     def _marked(self, pairs: list[np.ndarray], choices: int, encoded: Encoded) -> Tensor:
