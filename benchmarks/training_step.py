@@ -64,7 +64,7 @@ class Unshared(RegionContext):
 
     @cached_property
     def projected(self) -> RegionMatrix:
-        return RegionMatrix(self.model.parts.regions(self.matrix))
+        return RegionMatrix(self.matrix, self.model.parts.regions)
 
 
 def batches(trainer: Trainer, rows: list[np.ndarray]) -> list:
@@ -96,7 +96,7 @@ def one_by_one_case(trainer: Trainer):
                 return RegionCall(batch, group, model.blueprint.modules[group.module], Unshared(model, batch, computed))
 
             trace = model.trace(batch, call)
-            total += trainer.optimizer.loss(module_losses(trace, batch.guidance.targets, model.blueprint.types))
+            total += module_losses(trace, batch.guidance.targets, model.blueprint.types).sums.sum()
         total.backward()
         return len(singles)
 

@@ -80,13 +80,15 @@ def json_items(path: Path, prefix: str = "item") -> Iterator[Any]:
 def _stream_json(path: Path, parse: Any, prefix: str) -> Iterator[Any]:
     count = 0
     with path.open("rb") as file:
+        if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:  # ijson reads bytes, and knows no byte-order mark.
+            file.seek(0)
         try:
-            for record in parse(codecs.EncodedFile(file, "utf-8", "utf-8-sig"), prefix, use_float=True):
+            for record in parse(file, prefix, use_float=True):
                 yield record
                 count += 1
         except (ijson.JSONError, UnicodeDecodeError) as error:
             raise NmnError(
-                f"{path} is cut short or is not UTF-8 JSON, after record {count:,}: {explain(error)}. "
+                f"{path} is cut short or is not UTF-8 JSON, after record {count:,}: {explain(error).rstrip('.')}. "
                 "Download or save it again."
             ) from error
 

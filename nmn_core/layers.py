@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from nmn_core.batch import Batch
 from nmn_core.model import Blueprint
@@ -27,7 +28,7 @@ class Projection(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         hidden = super().forward(input).relu_()
-        return nn.functional.dropout(hidden, self.dropout) if self.training and self.dropout else hidden
+        return functional.dropout(hidden, self.dropout) if self.training and self.dropout else hidden
 
 
 class Readout(nn.Module):
@@ -43,7 +44,7 @@ class Readout(nn.Module):
 
     def regions(self, call: "RegionCall", hidden: Tensor) -> Tensor:
         """w·(h ⊙ Yᵢ) + b for every region i, without forming the products."""
-        return call.score(hidden * self.weight) + self.bias
+        return call.score(hidden * self.weight.to(hidden.dtype)) + self.bias
 
 
 class Topic(nn.Module):
@@ -66,11 +67,16 @@ class AnswerLayer(nn.Module):
 
     def forward(self, call: "RegionCall", hidden: Tensor, pooled: Tensor | None = None) -> Tensor:
         """The tied part reads `pooled` where that is given, so that it scores a word as Select or a filter does."""
-        logits = self.free(hidden) + self.bias
         if (topic := self.topic) is None:
-            return logits
-        tied = call.once(topic, lambda: topic.text(call.context.answer_words) * topic.readout.weight)
-        return logits + (hidden if pooled is None else pooled) @ tied.T
+            return functional.linear(hidden, self.free.weight, self.bias)
+
+        def tied_weights() -> Tensor:
+            words = topic.text(call.context.answer_words)
+            tied = words * topic.readout.weight.to(words.dtype)
+            return tied + self.free.weight.to(words.dtype) if pooled is None else tied
+
+        logits = functional.linear(hidden if pooled is None else pooled, call.once(self, tied_weights), self.bias)
+        return logits if pooled is None else logits + self.free(hidden)
 
 
 class RegionParts(Parts):
@@ -98,8 +104,8 @@ class RegionParts(Parts):
 class RegionContext:
     """What all steps of a batch share."""
 
-    def __init__(self, features: Tensor, projected: Tensor, arguments: Tensor, answer_words: Tensor) -> None:
-        self.features, self.projected = RegionMatrix(features), RegionMatrix(projected)  # V and Y
+    def __init__(self, features: Tensor, layer: Projection, arguments: Tensor, answer_words: Tensor) -> None:
+        self.features, self.projected = RegionMatrix(features), RegionMatrix(features, layer)  # V and Y
         self.arguments, self.answer_words = arguments, answer_words
         self.computed: dict[Any, Any] = {}
         self._regions = features.shape[1]

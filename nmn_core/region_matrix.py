@@ -1,7 +1,7 @@
-"""Products with a batch's (questions, regions, size) matrix that never copy it.
+"""Products with a batch's (questions, regions, size) matrices V and Y = r(W V) that never copy them.
 
-Autograd would make a full-size gradient of the matrix for every product. Here each product only notes its two small
-factors, and one `bmm` forms the whole gradient at the end.
+Autograd would make a full-size gradient of Y for every product. Here each product only notes its two small factors.
+At the end the gradient of W is formed from those, a few questions at a time, so that it stays in the processor's cache.
 """
 
 from dataclasses import dataclass, field
@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+
+ROWS_IN_CACHE = 4096
 
 
 @dataclass
 class _Factors:
-    """The parts of the matrix's gradient."""
+    """The parts of Y's gradient."""
 
     products: list[tuple[np.ndarray, Tensor, Tensor]] = field(default_factory=list)  # questions, weights, vectors
     copies: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # questions, (calls, regions, size)
@@ -35,11 +37,16 @@ class Rows:
 
 
 class RegionMatrix:
-    def __init__(self, matrix: Tensor) -> None:
-        self.values = matrix.detach().flatten(0, 1)
-        self._factors = _Factors()
-        # Every product takes this empty tensor, so that its backward pass runs after all of theirs.
-        self._link = _Gradient.apply(matrix, self._factors) if matrix.requires_grad else None
+    def __init__(self, features: Tensor, layer: nn.Linear | None = None) -> None:
+        """V, which is frozen, or with a layer Y."""
+        self._factors, self._link = _Factors(), None
+        if layer is not None:
+            with torch.no_grad():
+                projected = functional.linear(features, layer.weight.detach(), layer.bias.detach()).relu_()
+            # Every product takes this empty tensor, so that its backward pass runs after all of theirs.
+            self._link = _Gradient.apply(layer.weight, layer.bias, features, projected, self._factors)
+            features = projected
+        self.values = features.flatten(0, 1)
 
     def pool(self, rows: Rows, weights: Tensor) -> Tensor:
         """(calls, regions) weights to (calls, size) weighted sums of regions."""
@@ -55,10 +62,12 @@ class RegionMatrix:
 
 def _multiply(values: Tensor, rows: Rows, factor: Tensor, pooling: bool) -> Tensor:
     cells = rows.cells
+    if values.device.type != "cpu":
+        # An accelerator gathers faster than it starts the kernels below.
+        gathered = functional.embedding(cells, values)
+        return torch.bmm(factor[:, None], gathered if pooling else gathered.mT)[:, 0]
     if pooling:
         return functional.embedding_bag(cells, values, mode="sum", per_sample_weights=factor.contiguous())
-    if values.device.type != "cpu":
-        return (values[cells] @ factor[:, :, None])[:, :, 0]
     # The gradient kernel of embedding_bag is a dot product with gathered rows, without the gather.
     calls = torch.arange(len(cells))
     dots = torch.ops.aten._embedding_bag_per_sample_weights_backward(
@@ -100,32 +109,50 @@ class _Copy(torch.autograd.Function):
 
 class _Gradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, matrix: Tensor, factors: _Factors) -> Tensor:
-        ctx.factors, ctx.shape = factors, matrix.shape
+    def forward(
+        ctx: Any, weight: Tensor, bias: Tensor, features: Tensor, projected: Tensor, factors: _Factors
+    ) -> Tensor:
+        ctx.save_for_backward(features, projected)
+        ctx.factors = factors
         ctx.set_materialize_grads(False)
-        return matrix.new_empty(0)
+        return weight.new_empty(0)
 
     @staticmethod
-    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, None]:
-        products, copies = ctx.factors.products, ctx.factors.copies
+    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
+        (features, projected), products, copies = ctx.saved_tensors, ctx.factors.products, ctx.factors.copies
         ctx.factors.products, ctx.factors.copies = [], []
-        total = _sum_of_outer_products(products, ctx.shape[0]) if products else None
+        count, regions, width = projected.shape
+        weight = features.new_zeros((width, features.shape[2]), dtype=torch.float32)
+        bias = weight.new_zeros(width)
+
+        def add(gradient: Tensor, questions: slice | Tensor) -> None:
+            # This is ReLU's backward pass, in place.
+            torch.ops.aten.threshold_backward.grad_input(gradient, projected[questions], 0, grad_input=gradient)
+            flat = gradient.flatten(0, 1)
+            weight.add_(flat.T @ features[questions].flatten(0, 1).to(flat.dtype))
+            bias.add_(flat.sum(dim=0))
+
+        if products:
+            left, right = _side_by_side(products, count)
+            at_once = max(1, ROWS_IN_CACHE // regions) if projected.device.type == "cpu" else count
+            for first in range(0, count, at_once):
+                part = slice(first, first + at_once)
+                add(left[part].mT @ right[part], part)
         for questions, gradient in copies:
-            total = (gradient.new_zeros(ctx.shape) if total is None else total).index_add_(0, questions, gradient)
-        return total, None
+            add(gradient.clone(), questions)
+        return weight, bias, None, None, None
 
 
-def _sum_of_outer_products(products: list[tuple[np.ndarray, Tensor, Tensor]], count: int) -> Tensor:
+def _side_by_side(products: list[tuple[np.ndarray, Tensor, Tensor]], count: int) -> list[Tensor]:
+    """The weights as (questions, products, regions) and the vectors as (questions, products, size), padded with zeros."""
     hosts, weights, vectors = zip(*products, strict=True)
     questions = np.concatenate(hosts)
-    # Number each question's products from 0, to lay them side by side.
     order = np.argsort(questions, kind="stable")
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order)) - np.searchsorted(questions[order], questions[order])
     most = int(turns.max()) + 1
     places = torch.from_numpy(questions * most + turns).to(weights[0].device, non_blocking=True)
-    left, right = (
+    return [
         joined.new_zeros(count * most, joined.shape[1]).index_copy_(0, places, joined).view(count, most, -1)
         for joined in (torch.cat(weights), torch.cat(vectors))
-    )
-    return left.mT @ right
+    ]

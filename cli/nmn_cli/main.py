@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nmn_cli import ablate, data, evaluate, explain, features, modules, parser, plugins, train
+from nmn_cli import ablate, concepts, data, evaluate, explain, features, modules, parser, plugins, train
 from nmn_cli.output import examples, group
 from nmn_schemas import NmnError
 
@@ -19,6 +19,7 @@ app = group(
 app.add_typer(train.app)
 app.add_typer(evaluate.app)
 app.add_typer(explain.app)
+app.add_typer(concepts.app)
 app.add_typer(ablate.app)
 app.add_typer(modules.app, name="modules")
 app.add_typer(plugins.app, name="plugins")

@@ -65,7 +65,7 @@ class Network(ModularModel):
         settings, features = self.blueprint.settings, batch.regions.features
         if self.training and settings.feature_dropout:
             features = features * functional.dropout(torch.ones_like(features[:, :1]), settings.feature_dropout)
-        return RegionContext(features, self.parts.regions(features), self.argument_vectors(batch), self.answer_words)
+        return RegionContext(features, self.parts.regions, self.argument_vectors(batch), self.answer_words)
 
     def calls(self, batch: Batch, context: RegionContext | None = None) -> Callable[[Group], Call]:
         shared = context or self.context(batch)

@@ -30,7 +30,10 @@ class Boolean(ValueType):
         return (value > 0.5) == (target[:, 0] == 1), ~target[:, 0].isnan()
 
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
-        return Display(f"{'true' if value > 0.5 else 'false'} (p = {value:.2f})", bars=[("true", float(value))])
+        return Display(
+            f"{'true' if value > 0.5 else 'false'} (p = {value:.2f})",
+            bars=[("true", float(value)), ("false", 1 - float(value))],
+        )
 
     def example(self, mask: Tensor, answers: int) -> Tensor:
         return torch.rand(len(mask))
