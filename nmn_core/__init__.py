@@ -16,8 +16,10 @@ _HOMES = {
     "Embedding": "encoder",
     "Encoder": "encoder",
     "Exact": "values",
+    "Explanation": "explanation",
     "FixedBody": "modular",
     "Grammar": "grammar",
+    "Inspection": "inspection",
     "Matcher": "matching",
     "Model": "model",
     "ModularModel": "modular",
@@ -39,6 +41,7 @@ _HOMES = {
     "cached": "cache",
     "check_plugin": "checks",
     "code_stamp": "registry",
+    "extract_features": "extraction",
     "find_picture": "pictures",
     "load_data": "data",
     "load_parser": "parsing",
@@ -62,11 +65,14 @@ if TYPE_CHECKING:
     from nmn_core.encoder import Corpus as Corpus
     from nmn_core.encoder import Embedding as Embedding
     from nmn_core.encoder import Encoder as Encoder
+    from nmn_core.explanation import Explanation as Explanation
+    from nmn_core.extraction import extract_features as extract_features
     from nmn_core.files import stamp as stamp
     from nmn_core.geometry import POSITION_SIZE as POSITION_SIZE
     from nmn_core.geometry import Place as Place
     from nmn_core.geometry import positions as positions
     from nmn_core.grammar import Grammar as Grammar
+    from nmn_core.inspection import Inspection as Inspection
     from nmn_core.layers import Projection as Projection
     from nmn_core.layers import Readout as Readout
     from nmn_core.layers import RegionCall as RegionCall
