@@ -157,7 +157,12 @@ class Data:
             learned = learn_ontology(questions, scenes, self.installed, lambda image: image not in unused, from_answers)
             path.write_text(learned.model_dump_json(), encoding="utf-8")
 
-        return read_record(cached("ontology.json", [self.key(splits), sorted(unused), from_answers], write), Ontology)
+        return read_record(
+            cached(
+                "ontology.json", [self.key(splits), sorted(unused), from_answers, code_stamp(learn_ontology)], write
+            ),
+            Ontology,
+        )
 
 
 def derived_questions(key: object, examples: Callable[[], Iterable[Example]], where: str) -> Questions:

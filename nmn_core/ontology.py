@@ -29,7 +29,7 @@ def learn_ontology(
                 example = questions[row]
                 learner.read_program(example, graph)
                 if from_answers:
-                    learner.read_answer(example)
+                    learner.read_answer(example, graph)
             learner.read_graph(graph)
     asked = set(questions.images)
     for image in scenes:
@@ -79,16 +79,17 @@ class _Learner:
                     if each.id in ids and len(each.attributes) == 1 and isinstance(each.attributes, list):
                         self.guessed_types[each.attributes[0]][step.arguments[0]] += 1
 
-    def read_answer(self, example: Example) -> None:
+    def read_answer(self, example: Example, graph: SceneGraph | None) -> None:
         if not example.program or example.answer is None:
             return
         last = example.program[-1]
         if self.domains[last.module] == ["attribute type"]:
             self.types[example.answer][last.arguments[0]] += 1
-        elif not last.arguments and len(last.inputs) == 1 and not example.answer.isdigit():
+        elif graph is None and not last.arguments and len(last.inputs) == 1 and not example.answer.isdigit():
             # "Which furniture is ...?" is answered "chair". The noun comes last among a step's inputs.
+            # With a graph there is no need to guess so.
             step = example.program[last.inputs[0]]
-            while step.inputs and self.domains[step.module] != ["relation"]:
+            while step.inputs and self.domains[step.module] not in (["relation"], ["attribute type"]):
                 step = example.program[step.inputs[-1]]
             if self.domains[step.module] == ["name"] and example.answer not in ("yes", "no"):
                 self.categories[example.answer][step.arguments[0]] += 1

@@ -125,6 +125,12 @@ def _announce(run: Run, training: TrainingSet, course: Course) -> None:
     if run.features:
         local = " (compact, pre-trained on training questions)" * (config.encoder == LOCAL)
         say(f"Encoder: {config.features}, {config.encoder}{local}")
+    named = registry().modules(config.modules) if "program" in run.spec.reads else {}
+    if unasked := [name for name in named if name not in training.questions.modules]:
+        say(
+            f"No training question uses {', '.join(unasked)}, so it stays untrained. With a symbolic body and scene "
+            "graphs, --set synthesize=10 makes questions for it."
+        )
     parameters = sum(each.numel() for each in run.model.parameters())
     say(f"Model: {config.model}, {parameters:,} parameters, on {run.hardware.device} in {run.hardware.precision}")
 

@@ -75,5 +75,5 @@ class TrainingSet:
 
         bodies = [(spec.phrase, spec.single, code_stamp(spec.symbolic)) for spec in data.modules.values()]
         return derived_questions(
-            [data.key(self.splits), images, self.heldout_images, per_image, bodies], examples, data.location
+            [data.key(self.splits), images, self.answered_ontology, per_image, bodies], examples, data.location
         )

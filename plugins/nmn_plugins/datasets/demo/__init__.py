@@ -29,6 +29,5 @@ def nmn_register(register: Register) -> None:
             settings=DemoSettings,
             check_settings={"demo.images": 20, "demo.test_images": 4},
             encoders={"lxmert": "local", "fasttext": "local"},
-            defaults={"synthesize": 0},
         )
     )

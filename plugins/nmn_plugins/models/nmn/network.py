@@ -39,7 +39,7 @@ class Network(ModularModel):
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
-        return scaled_defaults(size)
+        return scaled_defaults(size, config.epochs if "epochs" in config.model_fields_set else None)
 
     def prepare(self, inputs: Inputs, rows: np.ndarray) -> None:
         """Encoders put all words in a narrow cone, so text vectors are standardised over the vocabulary."""
