@@ -1,9 +1,9 @@
 """The neuro-symbolic concept learner (Mao et al., 2019) and its semantic parser."""
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import BodySpec, ModelSpec, Settings
+from nmn_schemas import BodySpec, ModelSpec, ParserSpec, Settings
 
 nmn_interface = 1
 MODULES = (
@@ -24,6 +24,15 @@ class LearnerSettings(Settings):
     visual_relations: bool = Field(False, description="Relations read objects' features too, not only their boxes.")
 
 
+class GruSettings(Settings):
+    width: PositiveInt = Field(96, multiple_of=2, description="Of the embeddings and of both GRUs.")
+
+
+class ReinforceSettings(GruSettings):
+    tries: int = Field(8, ge=2, description="Programs sampled for each question.")
+    exploration: NonNegativeFloat = Field(0.05, description="The weight of the entropy bonus, which falls to 0.")
+
+
 @hookimpl
 def nmn_register(register: Register) -> None:
     register(
@@ -33,6 +42,18 @@ def nmn_register(register: Register) -> None:
             network=f"{__name__}.network:ConceptLearner",
             reads=frozenset({"program", "regions"}),
             settings=LearnerSettings,
+        ),
+        ParserSpec(
+            name="gru",
+            summary="NS-CL's semantic parser, a bidirectional GRU with a GRU decoder, trained from programs.",
+            parser=f"{__name__}.gru:GruParser",
+            settings=GruSettings,
+        ),
+        ParserSpec(
+            name="gru-reinforce",
+            summary="NS-CL's semantic parser, trained from answers alone by REINFORCE.",
+            parser=f"{__name__}.reinforce:ReinforcedParser",
+            settings=ReinforceSettings,
         ),
         *(BodySpec(model="nscl", module=name, neural=f"{__name__}.bodies:{name}") for name in MODULES),
     )

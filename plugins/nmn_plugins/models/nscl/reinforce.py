@@ -1,0 +1,88 @@
+"""Trains the semantic parser from answers alone: it tries programs, and those that give the answer are reinforced."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from nmn_core.parsing import ParserBlueprint
+from nmn_core.synthesizer import Lexicon
+from nmn_core.training_set import TrainingSet
+from nmn_plugins.models.nscl.gru import GruParser
+from nmn_plugins.models.nscl.judges import Attempt, SceneJudge
+from nmn_plugins.models.nscl.writers import FaithfulWriter
+from nmn_schemas import Example, NmnError, Scene
+
+FIRST_MENTIONS, LAST_MENTIONS = 2, 8  # the curriculum's limit at its start and at its end
+CURRICULUM_SHARE = 0.5  # of training
+
+
+class ReinforcedParser(GruParser):
+    needs_programs = False
+    writer = FaithfulWriter
+    updates: Tensor
+    judge: Callable[[list[Attempt]], list[bool]]
+
+    def __init__(self, blueprint: ParserBlueprint) -> None:
+        super().__init__(blueprint)
+        self.register_buffer("updates", torch.tensor(0))
+
+    @classmethod
+    def defaults(cls, training: TrainingSet, settings: Any) -> dict[str, Any]:
+        epochs = min(200, max(2, round(60_000 / len(training.rows))))
+        return {"epochs": epochs, "batch_size": 32, "learning_rate": 4e-3, "clip": 2.0}
+
+    @classmethod
+    def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, Any]]:
+        """As in the paper, the parser is told which words are concepts. No program is read for that."""
+        heldout = set(training.heldout_images)
+        lexicon = Lexicon(Scene(training.scenes[image]) for image in training.scenes if image not in heldout)
+        if not lexicon.words:
+            raise NmnError(
+                f"{training.data.location} has no scene graphs to take concept words from. "
+                "Train from programs with --parser gru."
+            )
+        yield from ((word, domain) for domain, words in lexicon.words.items() for word in words)
+        yield from ((word, "attribute") for word in lexicon.types)
+        yield from ((word, "attribute type") for word in lexicon.by_type)
+        slots = [slot for spec in blueprint.grammar.specs for slot in spec.slots]
+        yield from ((word, slot.domain) for slot in slots for word in slot.values)
+
+    def prepare(self, training: TrainingSet) -> None:
+        config = self.blueprint.config
+        self.judge = SceneJudge(training)
+        self.all_updates = config.epochs * -(-len(training.rows) // config.batch_size)
+
+    def loss(self, examples: list[Example]) -> Tensor:
+        settings, progress = self.blueprint.settings, int(self.updates) / self.all_updates
+        self.updates += 1
+        readings = [self.wordbook.read(example.question) for example in examples]
+        limit = FIRST_MENTIONS + (LAST_MENTIONS - FIRST_MENTIONS + 1) * progress / CURRICULUM_SHARE
+        rows = [row for row, each in enumerate(readings) if len(each.mentions) <= limit or progress > CURRICULUM_SHARE]
+        if not rows:
+            return self.used.new_zeros(())
+        written = self.write([readings[row] for row in rows], settings.tries, _sample)
+        tried = [
+            (rows[at // settings.tries], writer.draft.program if cast(FaithfulWriter, writer).faithful else None)
+            for at, writer in enumerate(written.writers)
+        ]
+        distinct = [(row, program) for row, program in dict.fromkeys(tried) if program]
+        right = dict(zip(distinct, self.judge([(examples[row], program) for row, program in distinct]), strict=True))
+        rewards = self.used.new_tensor([right.get(each, False) for each in tried]).view(len(rows), -1)
+        # The baseline is the question's mean reward. Dividing by it lets a rare success on a hard question count fully.
+        baseline = rewards.mean(dim=1, keepdim=True)
+        advantages = (rewards - baseline) / baseline.clamp(min=1 / settings.tries)
+        gain = advantages * written.log_probabilities + settings.exploration * (1 - progress) * written.entropies
+        return -gain.mean(dim=1).sum() / len(examples)
+
+    def score(self, examples: list[Example]) -> float:
+        """The share of right answers, so that no program chooses the checkpoint either."""
+        programs = self.parse([example.question for example in examples])
+        return sum(self.judge(list(zip(examples, programs, strict=True)))) / len(examples)
+
+
+def _sample(scores: Tensor) -> Tensor:
+    cumulative = scores.exp().cumsum(dim=1)
+    drawn = (1 - torch.rand(len(scores), 1, device=scores.device)) * cumulative[:, -1:]
+    return (cumulative < drawn).sum(dim=1)
