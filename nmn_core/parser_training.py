@@ -25,6 +25,7 @@ from nmn_core.parsing import (
     parser_blueprint,
     read_parser_record,
 )
+from nmn_core.prediction import split_questions
 from nmn_core.recipe import absolute_paths
 from nmn_core.registry import load, registry
 from nmn_core.run_folder import RunImages, claim, fresh_run_path
@@ -88,7 +89,8 @@ def _train(folder: ParserFolder, request: Flat, record: ParserRecord | None) -> 
     if config.tensorboard:
         require_tensorboard()
     if config.report_split:
-        training.data.questions(config.report_split)  # A bad file should not wait for the end.
+        # A bad file should not wait for the end.
+        split_questions(training.data, config.report_split, training.heldout_images)
     if hardware.is_main and not folder.record.exists():
         _freeze(folder, record, kind, training, hardware)
     hardware.gather(None)
