@@ -107,7 +107,10 @@ def extract_features(
     device: str = "auto",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Writes a region file for the pictures in a folder, and returns its counts."""
+    """Writes the region file `out` for the pictures in `folder`, and returns the report of `--json`.
+
+    The arguments are the options of `nmn features extract`, with `regions` for --max-regions.
+    """
     out = Path(out)
     if out.suffix != ".h5" or out.is_dir():
         raise NmnError(f"Cannot write to {out}. Give --out a file that ends in .h5, such as regions.h5.")

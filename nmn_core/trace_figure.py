@@ -1,6 +1,7 @@
 """One trace as a figure for a paper. Lengths are in inches, measured from the top left."""
 
 import textwrap
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Rectangle
 from matplotlib.path import Path as Curve
 
+from nmn_core.console import say
 from nmn_core.inspection import Inspection
 from nmn_core.trace_layout import COLORS, FADING, Panel, blame_note, lay_out
 
@@ -41,9 +43,13 @@ def _text(words: str, width: float, size: float = 8, color: str = INK, weight: s
 
 def write_figure(path: Path, kind: str, inspection: Inspection, creator: str) -> None:
     # A dollar sign in a question is not mathematics. Journals refuse Type 3 fonts.
-    with rc_context({"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}):
+    style = rc_context({"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42})
+    with style, warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph")
         metadata = {"Software" if kind == "png" else "Creator": creator}
         _Drawing(inspection).figure.savefig(path, format=kind, dpi=DPI, metadata=metadata, facecolor="white")
+    if any(str(each.message).startswith("Glyph") for each in caught):
+        say("The figure's font lacks some characters. Set font.family in a matplotlibrc file, or write an .html page.")
 
 
 class _Drawing:
@@ -111,7 +117,7 @@ class _Drawing:
         return top
 
     def _panel(self, panel: Panel, left: float, top: float) -> None:
-        border = {"ec": COLORS["wrong"], "lw": 1.6} if panel.blamed else {"ec": BORDER, "lw": 0.8}
+        border: dict[str, Any] = {"ec": COLORS["wrong"], "lw": 1.6} if panel.blamed else {"ec": BORDER, "lw": 0.8}
         size = (CELL - 2 * MARGIN, self._height(panel))
         self.axes.add_patch(FancyBboxPatch((left, top), *size, "round,pad=0,rounding_size=0.05", fill=False, **border))
         (above, below), left = self._captions(panel), left + PADDING
@@ -158,6 +164,6 @@ class _Drawing:
         pixels = np.kron(pixels, np.ones((max(1, SHADED_SIDE // max(pixels.shape)),) * 2 + (1,)))
         shares = np.full(pixels.shape[:2], float(panel.shades is None))
         for shade in panel.shades or ():
-            left, top, right, bottom = (shade.box * np.tile(shares.shape[::-1], 2)).round().astype(int)
+            left, top, right, bottom = (np.tile(shares.shape[::-1], 2) * shade.box).round().astype(int)
             shares[top:bottom, left:right] = shade.share
         return (pixels + (255 - pixels) * FADING * (1 - shares[..., None])).astype(np.uint8)

@@ -53,11 +53,11 @@ class Panel:
     def numbered(self) -> list[Shade]:
         """The boxes that the text is likely to name, less those whose number would cover a stronger one's."""
         kept: list[Shade] = []
-        boxes = self.outlined(on_picture=True)
+        boxes = self.outlined(on_picture=True)[-MOST_NUMBERED:]
         for shade in reversed([each for each in boxes if each.share > 0.5] or boxes[-1:]):
             if all(dist(shade.box[:2], other.box[:2]) > NUMBER_GAP for other in kept):
                 kept.append(shade)
-        return kept[:MOST_NUMBERED]
+        return kept
 
 
 class Edge(NamedTuple):
@@ -156,7 +156,7 @@ def _shades(display: Display | None, boxes: np.ndarray | None) -> list[Shade] | 
     shares = np.nan_to_num(shares.ravel()).clip(0, 1)
     return [
         Shade(tuple(corners[at].tolist()), float(shares[at]), at if corners is boxes else None)
-        for at in np.argsort(shares, kind="stable").tolist()
+        for at in np.argsort(-shares, kind="stable")[::-1].tolist()
         if shares[at] >= FAINTEST
     ]
 

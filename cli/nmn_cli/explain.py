@@ -21,7 +21,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an --out file th
     epilog=examples(
         "nmn explain runs/demo --out demo.html",
         "nmn explain runs/bert --split val --wrong --module RelateSub --out mistakes.html",
-        "nmn explain runs/bert --question 201307251 --out figure.png",
+        "nmn explain runs/demo --question test-0-3 --out figure.png",
     )
 )
 def explain(
