@@ -144,7 +144,7 @@ class _Gradient(torch.autograd.Function):
 
 
 def _side_by_side(products: list[tuple[np.ndarray, Tensor, Tensor]], count: int) -> list[Tensor]:
-    """The weights as (questions, products, regions) and the vectors as (questions, products, size), padded with zeros."""
+    """Weights as (questions, products, regions) and vectors as (questions, products, size), padded with zeros."""
     hosts, weights, vectors = zip(*products, strict=True)
     questions = np.concatenate(hosts)
     order = np.argsort(questions, kind="stable")

@@ -46,6 +46,8 @@ class Regions:
         scaled = self.boxes / np.array([self.width, self.height] * 2)
         if (outside := np.flatnonzero((np.abs(scaled - 0.5) > 0.5 + BOX_MARGIN).any(axis=1))).size:
             return f"the box {self.boxes[outside[0]].tolist()} is outside the {self.width:g} x {self.height:g} image"
+        if self.boxes.max() <= 1 < min(self.width, self.height) / 2:
+            return "its boxes look like fractions of the image, and must be pixels"
         if (self.boxes[:, 2:] < self.boxes[:, :2]).any():
             return "its boxes must be left, top, right, bottom"
         return None

@@ -38,6 +38,11 @@ class SceneGraph(BaseModel):
                 raise ValueError(f"two objects have the id {each.id!r}")
             if each.box[2] < each.box[0] or each.box[3] < each.box[1]:
                 raise ValueError(f"the box of object {each.id!r} must be left, top, right, bottom, not {each.box}")
+            left, top, right, bottom = each.box
+            if not (0 <= left + right <= 2 * self.width and 0 <= top + bottom <= 2 * self.height):
+                raise ValueError(
+                    f"the box {each.box} of object {each.id!r} is outside the {self.width:g} x {self.height:g} image"
+                )
             for relation, others in each.relations.items():
                 if missing := [other for other in others if other not in ids]:
                     raise ValueError(f"object {each.id!r} is {relation} {missing[0]!r}, which is not in the scene")

@@ -14,7 +14,7 @@ from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions
 from nmn_plugins.datasets.gqa.scores import official_scores
 from nmn_schemas import Example, SceneGraph
-from nmn_schemas.words import normal_answer, normal_id
+from nmn_schemas.words import normal_answer, normal_id, normal_word
 
 _QUESTIONS = re.compile(r"([a-z]+)_(balanced|all)_questions(?:_\d+)?\.json")
 _OUT_OF_DISTRIBUTION = re.compile(r"ood_([a-z]+)_(all|head|tail)\.json")
@@ -94,13 +94,16 @@ def _scene_graph(image: str, record: dict[str, Any]) -> SceneGraph:
         edges, relations = each.get("relations") or [], dict[str, list[str]]()
         for edge in edges.values() if isinstance(edges, dict) else edges:
             if (other := normal_id(edge["object"])) in ids:  # A few published edges lead to no object.
-                relations.setdefault(edge["name"], []).append(other)
+                relations.setdefault(normal_word(edge["name"]), []).append(other)
         x, y, w, h = (float(each[key]) for key in "xywh")
+        # Some published boxes reach past the image.
+        limits = (float(record["width"]), float(record["height"])) * 2
+        box = [min(max(edge, 0), limit) for edge, limit in zip((x, y, x + w, y + h), limits, strict=True)]
         objects.append(
             {
                 "id": identifier,
                 "name": each["name"],
-                "box": (x, y, x + w, y + h),
+                "box": box,
                 "attributes": each.get("attributes") or [],
                 "relations": relations,
             }
