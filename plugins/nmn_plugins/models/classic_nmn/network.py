@@ -62,14 +62,15 @@ class Network(ModularModel):
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
+        large = size.questions > 200_000
         return {
             "teacher_forcing": False,
             "multi_task": False,
-            "batch_size": 64,
+            "batch_size": 256 if large else 64,
             "learning_rate": 1e-2,
             "weight_decay": 0.01,
             "clip": 5.0,
-            "epochs": 30,
+            "epochs": 10 if large else 30,
         }
 
     @staticmethod

@@ -41,6 +41,8 @@ PAPER = {
     "film.projection": 512,
     "film.hidden": 1024,
     "film.dropout": 0.0,
+    "synthesize": 0,
+    "curriculum": False,
     "learning_rate": 3e-4,
     "schedule": "constant",
     "weight_decay": 1e-5,

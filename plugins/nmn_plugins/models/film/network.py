@@ -1,12 +1,18 @@
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from nmn_core import Batch, Blueprint, Model, Result
+from nmn_core.inputs import Inputs
 from nmn_core.model import DataSize
 from nmn_core.raw_layers import QuestionEncoder, centred, with_coordinates
 from nmn_plugins.models.film.resnet import ResNetFeatures
 from nmn_schemas import RunConfig
+
+ENOUGH_QUESTIONS = 264_000
+MOST_PER_SCENE = 100
 
 
 def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
@@ -39,6 +45,9 @@ class Block(nn.Module):
         self.entry = nn.Conv2d(channels + 2, channels, 1)
         self.convolution = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
         self.norm = nn.BatchNorm2d(channels, affine=False)
+        # Each cell starts out seeing only itself, so the question first learns to pick out single objects.
+        with torch.no_grad():
+            self.convolution.weight.mul_(nn.functional.pad(torch.full((1, 1), 9.0), (1, 1, 1, 1)))
 
     def forward(self, maps: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
         maps = self.entry(with_coordinates(maps)).relu()
@@ -51,6 +60,8 @@ class Network(Model):
         settings, channels = blueprint.settings, blueprint.settings.channels
         self.picture_size = (settings.side, settings.side)
         self.question = QuestionEncoder(blueprint.vocabulary, nn.GRU, settings.word_size, settings.gru_size)
+        # The update gate starts nearly shut, so that the last state still holds the question's first words.
+        nn.init.constant_(self.question.recurrent.get_parameter("bias_hh_l0").chunk(3)[1].detach(), 2.0)
         self.generator = nn.Sequential(
             nn.Dropout(settings.dropout), nn.Linear(settings.gru_size, settings.blocks * 2 * channels)
         )
@@ -72,7 +83,26 @@ class Network(Model):
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
-        return {"batch_size": 64, "learning_rate": 3e-3, "weight_decay": 0.1, "clip": 5.0, "epochs": 20}
+        """Having no modules, FiLM must learn the language too, which takes far more questions than pictures."""
+        per_scene = min(MOST_PER_SCENE, max(0, ENOUGH_QUESTIONS - size.questions) // max(size.scenes, 1))
+        questions = size.questions + per_scene * size.scenes
+        return {
+            "synthesize": per_scene,
+            "curriculum": True,
+            "replay": 0.5,
+            "batch_size": 256 if questions > 50_000 else 64,
+            "learning_rate": 3e-3,
+            "weight_decay": 0.1,
+            "clip": 5.0,
+            "epochs": 24,
+            "teacher_forcing": False,
+            "multi_task": False,
+        }
+
+    def difficulty(self, inputs: Inputs) -> np.ndarray:
+        """The question's length. The longer half is one level, so that the curriculum dwells on the shorter."""
+        lengths = np.array([len(example.question.split()) for example in inputs.questions])
+        return lengths.clip(max=np.median(lengths) + 1)
 
     def forward(self, batch: Batch) -> Result:
         assert batch.pixels is not None and batch.tokens is not None
