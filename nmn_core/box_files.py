@@ -1,12 +1,14 @@
 """Boxes that the user supplies: JSON Lines, or the COCO file that labelling tools export."""
 
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
+from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
-from nmn_core.files import json_items, text_lines
+from nmn_core.files import Record, json_items, text_lines
 from nmn_core.pictures import PICTURE_SUFFIXES
 from nmn_core.regions import Regions
 from nmn_schemas import NmnError
@@ -14,6 +16,7 @@ from nmn_schemas.errors import explain
 from nmn_schemas.words import Id
 
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+CocoId = Annotated[int | str, Field(union_mode="left_to_right")]  # 7, 7.0 and "7" are one id.
 LINE = '{"image": "kitchen", "boxes": [[left, top, right, bottom], ...]}'
 
 
@@ -25,14 +28,14 @@ class ImageBoxes(BaseModel):
 
 
 class _CocoImage(BaseModel):
-    id: Id
+    id: CocoId
     file_name: str
     width: float | None = None
     height: float | None = None
 
 
 class _CocoAnnotation(BaseModel):
-    image_id: Id
+    image_id: CocoId
     bbox: Box  # left, top, width, height
 
 
@@ -82,15 +85,20 @@ def _read_lines(path: Path) -> list[ImageBoxes]:
     return records
 
 
+def _coco_records(path: Path, key: str, kind: type[Record]) -> Iterator[Record]:
+    for number, record in enumerate(json_items(path, f"{key}.item"), 1):
+        try:
+            yield kind.model_validate(record)
+        except ValidationError as error:
+            raise NmnError(f"{path}, record {number} of `{key}`: {explain(error)}. Export it as COCO again.") from error
+
+
 def _read_coco(path: Path) -> list[ImageBoxes]:
-    try:
-        images = [_CocoImage.model_validate(each) for each in json_items(path, "images.item")]
-        boxes: dict[str, list[Box]] = {each.id: [] for each in images}
-        for each in map(_CocoAnnotation.model_validate, json_items(path, "annotations.item")):
-            left, top, width, height = each.bbox
-            boxes.get(each.image_id, []).append((left, top, left + width, top + height))
-    except ValidationError as error:
-        raise NmnError(f"{path} has a record that is not in COCO's format: {explain(error)}.") from error
+    images = list(_coco_records(path, "images", _CocoImage))
+    boxes: dict[int | str, list[Box]] = {each.id: [] for each in images}
+    for annotation in _coco_records(path, "annotations", _CocoAnnotation):
+        left, top, width, height = annotation.bbox
+        boxes.get(annotation.image_id, []).append((left, top, left + width, top + height))
     if not images:
         raise NmnError(f"{path} is not a COCO file: it lists no `images`. For lines of {LINE}, name the file .jsonl.")
     if len(boxes) < len(images):

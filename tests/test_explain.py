@@ -15,7 +15,7 @@ from conftest import TINY
 from nmn_core import Regions, train, write_regions
 from nmn_core.export import write_split
 from nmn_core.regions import overlaps
-from nmn_core.trace_layout import COLORS, lay_out
+from nmn_core.trace_layout import COLORS, FADING, lay_out
 from nmn_schemas import Example, GraphObject, SceneGraph, parse_program
 
 ODD = "</script><img src=x onerror=\"document.title='ran'\"> & {{ 7*7 }} $\\frac{ $ é 猫"
@@ -173,14 +173,9 @@ def plate_trace(tiny_run, table):
 def test_boxes_sit_on_their_objects_in_the_page(tiny_run, table, show):
     page = show(plate_trace(tiny_run, table))
     screen = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    colors = {}
-    for kind in ("box", "truth"):
-        inside = screen.crop(tuple(bounds(page.locator(f".picture .{kind}")) + (4, 4, -4, -4)))
-        count, colors[kind] = max(inside.getcolors(1 << 16))
-        assert count > 0.9 * inside.width * inside.height  # The rest is the box's number.
-    assert colors["box"] == BLUE
-    red, green, blue = colors["truth"]
-    assert 100 < red == blue < green  # The plate, faded.
+    for kind, color in {"box": BLUE, "truth": np.add(GREEN, np.subtract(255, GREEN) * FADING)}.items():
+        inside = np.asarray(screen.crop(tuple(bounds(page.locator(f".picture .{kind}")) + (3, 3, -3, -3))), int)
+        assert (np.abs(inside - color).max(axis=2) < 25).mean() > 0.97  # JPEG and the box's number are the rest.
     page.click(".picture")
     assert page.is_visible("#zoom .picture")
 

@@ -132,7 +132,7 @@ def test_grey_transparent_and_rotated_pictures_read_as_a_viewer_shows_them(backb
 def test_coco_and_untidy_lines_give_the_same_boxes(backbone, tmp_path):
     block("red").save(tmp_path / "cafe\u0301 1.png")
     coco = {
-        "annotations": [{"image_id": 7, "bbox": [x, y, right - x, low - y], "area": 1} for x, y, right, low in BOXES],
+        "annotations": [{"image_id": 7.0, "bbox": [x, y, right - x, low - y], "area": 1} for x, y, right, low in BOXES],
         "images": [{"id": "7", "file_name": "C:\\photos\\café 1.png", "width": 120, "height": 80}],
     }
     line = {"note": "", "boxes": [list(map(str, box)) for box in BOXES], "image": " café 1.PNG "}

@@ -73,7 +73,7 @@ def ask(
         str, Argument(metavar="IMAGE", help="An image id of the run's data, or a picture file.", show_default=False)
     ],
     question: Annotated[
-        str | None, Argument(metavar="[QUESTION]", help="In quotes. With --program it may be left out.")
+        str | None, Argument(metavar="QUESTION", help="In quotes. With --program it may be left out.")
     ] = None,
     parser: Parser = None,
     program: Annotated[str | None, Option(metavar="TEXT", help="The program to run. It skips the parser.")] = None,
