@@ -47,22 +47,16 @@ class Registry:
         self.session = os.urandom(8).hex()  # stands in for the content of code that has no file
 
     def load_installed(self) -> None:
-        """The toolkit's own come first, so that a newcomer which clashes with one is what gets left out."""
-        found = [
-            (Plugin(point.name, point.dist.name, point.dist.version) if point.dist else Plugin(point.name), point)
-            for point in entry_points(group="nmn")
-        ]
-        for plugin, point in sorted(found, key=lambda pair: (pair[0].package != TOOLKIT, pair[0].name)):
+        """A plugin that fails to import is left out. A clash is an error, since neither side may win unnoticed."""
+        for point in sorted(entry_points(group="nmn"), key=lambda point: point.name):
+            plugin = Plugin(point.name, point.dist.name, point.dist.version) if point.dist else Plugin(point.name)
             try:
                 with redirect_stdout(sys.stderr):  # A stray print would spoil --json.
                     plugin.declarations = _declarations(point.load())
-                self._add(plugin)
             except (Exception, SystemExit) as error:  # noqa: BLE001  A stranger's import can raise anything.
-                plugin.declarations, plugin.error = [], _cause(error)
+                plugin.error = _cause(error)
                 say(f"Plugin {plugin} did not load and is left out. {plugin.error}")
-                self.plugins[f"{plugin.name} ({plugin.package})" if plugin.name in self.plugins else plugin.name] = (
-                    plugin
-                )
+            self._add(plugin)
 
     def register(self, source: object, name: str) -> None:
         """Adds a module or object as a plugin. The same name again replaces it, as re-running a notebook cell does."""
@@ -73,23 +67,23 @@ class Registry:
 
     def _add(self, plugin: Plugin, replaced: Plugin | None = None) -> None:
         """Adds all of a plugin or none of it."""
-        if (other := self.plugins.get(plugin.name)) is not replaced:
-            raise NmnError(f"Two plugins are called {plugin.name!r}: {other} and {plugin}. Remove or rename one.")
+        if (other := self.plugins.get(plugin.name)) and other is not replaced:
+            raise NmnError(f"Two plugins are called {plugin.name!r}: {other} and {plugin}. {_remedy(other, plugin)}")
         declared = {key: entry for key, entry in self._declared.items() if entry[1] is not replaced}
         for spec in plugin.declarations:
             key = (spec.kind, spec.name.lower())
             if key in declared:
                 raise NmnError(
                     f"Plugins {declared[key][1]} and {plugin} both declare the {spec.kind} {spec.name!r}. "
-                    "Remove one, or rename its declaration."
+                    + _remedy(declared[key][1], plugin)
                 )
             declared[key] = (spec, plugin)
-        for body in (spec for spec, _ in declared.values() if isinstance(spec, BodySpec)):
+        for body, bringer in [(spec, by) for spec, by in declared.values() if isinstance(spec, BodySpec)]:
             module, owner = declared.get((ModuleSpec.kind, body.module.lower()), (None, None))
             # Otherwise installing a package would change what every existing run computes.
             if isinstance(module, ModuleSpec) and module.neural and module.model == body.model:
                 raise NmnError(
-                    f"{module.name} has a body for {body.model!r} from {owner}, and {plugin} brings another. "
+                    f"{module.name} has a body for {body.model!r} from {owner}, and {bringer} brings another. "
                     f"Declare it as a module of its own, and choose it with --set replace.{module.name}=NAME."
                 )
         self._declared, self.plugins[plugin.name] = declared, plugin
@@ -148,6 +142,12 @@ class Registry:
             declared = plugin.declarations if plugin and own and not (module and module.name == name) else []
             specs += [spec for spec in declared if isinstance(spec, ModuleSpec)] or [self.get(ModuleSpec, name)]
         return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
+
+
+def _remedy(*rivals: Plugin) -> str:
+    packages = dict.fromkeys(each.package for each in rivals if each.package not in (None, TOOLKIT))
+    commands = " or ".join(f"`pip uninstall {package}`" for package in packages)
+    return f"Rename one, or remove it with {commands}." if commands else "Rename one."
 
 
 def _cause(error: BaseException) -> str:

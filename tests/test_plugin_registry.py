@@ -33,11 +33,6 @@ def modules(outcome):
         (plugin_text(MINE).replace("nmn_register", "nmn_regster"), "nmn_regster"),
         (plugin_text(MINE, '"Other"'), "must pass declarations"),
         (plugin_text('ModuleSpec(name="Mine", output="attention", phrase="{colour}")'), "uses {colour}"),
-        (
-            plugin_text(MINE, 'ModuleSpec(name="select", output="attention")'),
-            "'attention' (nmn-toolkit) and 'aardvark'",
-        ),
-        (plugin_text(MINE, 'BodySpec(model="nmn", module="Select", neural="a:B")'), "--set replace.Select="),
     ],
 )
 def test_a_plugin_that_fails_is_named_and_the_rest_go_on(site, nmn, text, cause):
@@ -53,10 +48,19 @@ def test_a_plugin_that_fails_is_named_and_the_rest_go_on(site, nmn, text, cause)
     assert checked.code == 1 and cause in checked.out
 
 
-def test_a_package_cannot_take_a_plugins_name(site, nmn):
-    site.install_text("nmn-aardvark", "attention", plugin_text(MINE))
-    listed = nmn("modules", "list", "--json")
-    assert "Two plugins are called 'attention'" in listed.err and "Select" in modules(listed)
+@pytest.mark.parametrize(
+    ("name", "declaration", "remedy"),
+    [
+        ("attention", MINE, "`pip uninstall nmn-aardvark`"),
+        ("aardvark", MINE.replace("Mine", "select"), "`pip uninstall nmn-aardvark`"),
+        ("aardvark", 'BodySpec(model="nmn", module="Select", neural="a:B")', "--set replace.Select="),
+    ],
+)
+def test_a_clash_is_an_error_that_names_both(site, nmn, name, declaration, remedy):
+    site.install_text("nmn-aardvark", name, plugin_text(declaration))
+    outcome = nmn("modules", "list")
+    assert outcome.code == 1 and remedy in outcome.err
+    assert "'attention' (nmn-toolkit)" in outcome.err and f"{name!r} (nmn-aardvark)" in outcome.err
 
 
 def test_a_plugins_name_does_not_capture_a_module(site):

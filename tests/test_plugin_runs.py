@@ -98,13 +98,12 @@ def test_unrelated_plugins_change_no_result(site, tiny_run, tmp_path, monkeypatc
     expected = tiny_run.evaluate()
     site.install(EXAMPLES / "superlative")
     site.install_text("nmn-broken", "broken", "1 / 0")
-    site.install_text("nmn-rival", "a-rival", plugin_text('ModuleSpec(name="Select", output="boolean")'))
     for name in ("amounts", "assorted"):
         register_plugin(SAMPLES / f"{name}.py")
     monkeypatch.setenv("NMN_CACHE", str(tmp_path / "cache"))  # Everything is derived again.
     assert load_run(tiny_run.path).evaluate() == expected
     assert same_weights(train(tmp_path / "run", settings=TINY), tiny_run)
-    for package in ("nmn-superlative", "nmn-broken", "nmn-rival"):
+    for package in ("nmn-superlative", "nmn-broken"):
         site.uninstall(package)
     assert load_run(tmp_path / "run").evaluate() == expected
 
