@@ -85,12 +85,14 @@ class Network(Model):
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
         """Having no modules, FiLM must learn the language too, which takes far more questions than pictures."""
         per_scene = min(MOST_PER_SCENE, max(0, ENOUGH_QUESTIONS - size.questions) // max(size.scenes, 1))
+        if config.init:
+            per_scene = 0  # Synthesized questions would drown the ones to fine-tune on.
         questions = size.questions + per_scene * size.scenes
         return {
             "synthesize": per_scene,
-            "curriculum": True,
+            "curriculum": not config.init,
             "replay": 0.5,
-            "batch_size": 256 if questions > 50_000 else 64,
+            "batch_size": 512 if questions > 200_000 else 64,
             "learning_rate": 3e-3,
             "weight_decay": 0.1,
             "clip": 5.0,
