@@ -4,8 +4,8 @@ import signal
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, sets
 
+from conftest import TINY, sets
 from nmn_core import load_run, train
 from nmn_core.loader import load_batches
 from nmn_core.optimizer import Optimizer
