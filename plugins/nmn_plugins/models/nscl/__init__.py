@@ -1,9 +1,10 @@
 """The neuro-symbolic concept learner (Mao et al., 2019) and its semantic parser."""
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
 from nmn_schemas import BodySpec, ModelSpec, ParserSpec, Settings
+from nmn_schemas.config import Share
 
 nmn_interface = 1
 MODULES = (
@@ -29,8 +30,9 @@ class GruSettings(Settings):
 
 
 class ReinforceSettings(GruSettings):
+    run: str | None = Field(None, description="A run whose model executes the programs, in place of the scene graphs.")
     tries: int = Field(8, ge=2, description="Programs sampled for each question.")
-    exploration: NonNegativeFloat = Field(0.05, description="The weight of the entropy bonus, which falls to 0.")
+    exploration: Share = Field(0.15, description="Share of the choices made at random; it halves during training.")
 
 
 @hookimpl

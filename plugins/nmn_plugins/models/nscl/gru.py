@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils import rnn
 
 from nmn_core.files import read_record, write_text
@@ -27,7 +28,6 @@ Chooser = Callable[[Tensor], Tensor]
 class Written(NamedTuple):
     writers: list[Writer]  # each question's tries, one question after another
     log_probabilities: Tensor  # (questions, tries)
-    entropies: Tensor  # (questions, tries), summed over the choices
 
 
 class GruParser(Parser):
@@ -48,15 +48,16 @@ class GruParser(Parser):
         )
         self.decoder = nn.GRUCell(width, width)
         self.attend, self.point = nn.Linear(width, width), nn.Linear(width, width)
+        self.votes = nn.Linear(width, self.outputs.out_features)
         self.combine = nn.Linear(2 * width, width)
-        self.used = nn.Parameter(torch.tensor(-2.0))  # added to the score of a mention that the program has already
+        self.used = nn.Parameter(torch.tensor(-4.0))  # added to the score of a mention that the program has already
         for embedding in (self.tokens, self.domains, self.chosen, self.places):
             nn.init.normal_(embedding.weight, std=0.5)
 
     @classmethod
     def defaults(cls, training: TrainingSet, settings: Any) -> dict[str, Any]:
-        epochs = min(40, max(2, round(80_000 / len(training.rows))))
-        return {"epochs": epochs, "batch_size": 64, "learning_rate": 5e-3, "clip": 5.0}
+        epochs = min(40, max(2, round(45_000 / len(training.rows))))
+        return {"epochs": epochs, "batch_size": 64, "learning_rate": 8e-3, "clip": 5.0}
 
     @classmethod
     def freeze(cls, blueprint: ParserBlueprint, training: TrainingSet) -> None:
@@ -122,13 +123,17 @@ class GruParser(Parser):
         state = state.repeat_interleave(tries, dim=0)
         previous, used = torch.zeros_like(state), state.new_zeros(count, units.shape[1])
         padding = (NEVER * ~present).repeat_interleave(tries, dim=0)
-        totals, entropies, active = state.new_zeros(count), state.new_zeros(count), list(range(count))
+        totals, active = state.new_zeros(count), list(range(count))
+
+        # Each unit votes for outputs, as "red" after "non-" does for FilterNot, and is later copied for what it chose.
+        votes = 4 * self.votes(units).tanh()
+        odds, voted = votes.exp(), torch.zeros_like(used)
 
         def score(queries: Tensor) -> Tensor:
             return (queries.view(len(units), tries, -1) @ units.mT).flatten(0, 1) / 4 + self.used * used
 
-        def pool(weights: Tensor) -> Tensor:
-            return (weights.view(len(units), tries, -1) @ units).flatten(0, 1)
+        def pool(weights: Tensor, table: Tensor = units) -> Tensor:
+            return (weights.view(len(units), tries, -1) @ table).flatten(0, 1)
 
         while active:
             # A finished writer is left one output, which is then certain and adds nothing.
@@ -137,17 +142,19 @@ class GruParser(Parser):
             allowed[np.repeat(np.arange(count), list(map(len, options))), list(chain(*options))] = True
             places = torch.tensor([writer.draft.place for writer in writers], device=device)
             state = self.decoder(previous + self.places(places), state)
-            context = pool((score(self.attend(state)) + padding).softmax(dim=1))
-            hidden = self.combine(torch.cat([state, context], dim=1)).tanh()
-            logits = torch.cat([self.outputs(hidden), score(self.point(hidden))], dim=1)
+            attention = (score(self.attend(state)) + padding).softmax(dim=1)
+            hidden = self.combine(torch.cat([state, pool(attention)], dim=1)).tanh()
+            logits = torch.cat(
+                [self.outputs(hidden) + pool(attention, odds).log(), score(self.point(hidden)) + voted], dim=1
+            )
             scores = logits.masked_fill(~torch.from_numpy(allowed).to(device), NEVER).log_softmax(dim=1)
             picks = choose(scores.detach())
             totals = totals + scores.gather(1, picks[:, None])[:, 0]
-            entropies = entropies - (scores.exp() * scores).sum(dim=1)
-            pointed = (picks[:, None] - fixed == torch.arange(units.shape[1], device=device)).float()
-            previous = hidden + pool(pointed) + self.chosen(picks.clamp(max=fixed - 1)) * (picks < fixed)[:, None]
+            named, pointed = functional.one_hot(picks, logits.shape[1]).float().split([fixed, units.shape[1]], dim=1)
+            voted = pool(named, votes.mT) + (attention + 1e-3).log() * (picks < fixed)[:, None]
+            previous = hidden + pool(pointed) + named @ self.chosen.weight
             used, outputs = used.maximum(pointed), picks.tolist()
             for row in active:
                 writers[row].add(outputs[row])
             active = [row for row in active if not writers[row].draft.done]
-        return Written(writers, totals.view(-1, tries), entropies.view(-1, tries))
+        return Written(writers, totals.view(-1, tries))

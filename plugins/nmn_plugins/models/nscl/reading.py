@@ -16,6 +16,7 @@ UNKNOWN_TOKEN = 1
 class Reading(NamedTuple):
     """A question as units: a concept of any number of words, or another word."""
 
+    units: list[str]
     tokens: list[int]  # 0 is padding, and 1 an unknown word
     domains: list[int]  # a bit for each domain in which the unit is a concept
     mentions: dict[int, str]  # unit -> concept
@@ -54,6 +55,7 @@ class Wordbook(BaseModel):
     def read(self, question: str) -> Reading:
         units = self.units(question)
         return Reading(
+            units,
             [self._numbers.get(unit, UNKNOWN_TOKEN) for unit in units],
             [sum(1 << DOMAINS.index(domain) for domain in self.concepts.get(unit, ())) for unit in units],
             {at: unit for at, unit in enumerate(units) if unit in self.concepts},

@@ -1,6 +1,7 @@
 """Trains the semantic parser from answers alone: it tries programs, and those that give the answer are reinforced."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -9,8 +10,8 @@ from torch import Tensor
 from nmn_core.parsing import ParserBlueprint
 from nmn_core.synthesizer import Lexicon
 from nmn_core.training_set import TrainingSet
-from nmn_plugins.models.nscl.gru import GruParser
-from nmn_plugins.models.nscl.judges import Attempt, SceneJudge
+from nmn_plugins.models.nscl.gru import NEVER, GruParser
+from nmn_plugins.models.nscl.judges import Attempt, RunJudge, SceneJudge
 from nmn_plugins.models.nscl.writers import FaithfulWriter
 from nmn_schemas import Example, NmnError, Scene
 
@@ -30,8 +31,8 @@ class ReinforcedParser(GruParser):
 
     @classmethod
     def defaults(cls, training: TrainingSet, settings: Any) -> dict[str, Any]:
-        epochs = min(200, max(2, round(60_000 / len(training.rows))))
-        return {"epochs": epochs, "batch_size": 32, "learning_rate": 4e-3, "clip": 2.0}
+        epochs = min(200, max(2, round(45_000 / len(training.rows))))
+        return {"epochs": epochs, "batch_size": 32, "learning_rate": 6e-3, "clip": 2.0}
 
     @classmethod
     def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, Any]]:
@@ -51,7 +52,8 @@ class ReinforcedParser(GruParser):
 
     def prepare(self, training: TrainingSet) -> None:
         config = self.blueprint.config
-        self.judge = SceneJudge(training)
+        run = self.blueprint.settings.run
+        self.judge = RunJudge(training, run) if run else SceneJudge(training)
         self.all_updates = config.epochs * -(-len(training.rows) // config.batch_size)
 
     def loss(self, examples: list[Example]) -> Tensor:
@@ -62,19 +64,19 @@ class ReinforcedParser(GruParser):
         rows = [row for row, each in enumerate(readings) if len(each.mentions) <= limit or progress > CURRICULUM_SHARE]
         if not rows:
             return self.used.new_zeros(())
-        written = self.write([readings[row] for row in rows], settings.tries, _sample)
+        exploration = settings.exploration * (1 - progress / 2)
+        written = self.write([readings[row] for row in rows], settings.tries, partial(_sample, exploration))
         tried = [
             (rows[at // settings.tries], writer.draft.program if cast(FaithfulWriter, writer).faithful else None)
             for at, writer in enumerate(written.writers)
         ]
         distinct = [(row, program) for row, program in dict.fromkeys(tried) if program]
         right = dict(zip(distinct, self.judge([(examples[row], program) for row, program in distinct]), strict=True))
-        rewards = self.used.new_tensor([right.get(each, False) for each in tried]).view(len(rows), -1)
-        # The baseline is the question's mean reward. Dividing by it lets a rare success on a hard question count fully.
-        baseline = rewards.mean(dim=1, keepdim=True)
-        advantages = (rewards - baseline) / baseline.clamp(min=1 / settings.tries)
-        gain = advantages * written.log_probabilities + settings.exploration * (1 - progress) * written.entropies
-        return -gain.mean(dim=1).sum() / len(examples)
+        # A program that was tried twice counts once.
+        rewarded = torch.tensor([right.pop(each, False) for each in tried], device=self.used.device).view(len(rows), -1)
+        # REINFORCE's Σ r p ∇log p over the programs found, divided by the expected reward so that hard questions count.
+        expected_reward = written.log_probabilities.masked_fill(~rewarded, NEVER).logsumexp(dim=1)
+        return -(expected_reward * rewarded.any(dim=1)).sum() / len(examples)
 
     def score(self, examples: list[Example]) -> float:
         """The share of right answers, so that no program chooses the checkpoint either."""
@@ -82,7 +84,10 @@ class ReinforcedParser(GruParser):
         return sum(self.judge(list(zip(examples, programs, strict=True)))) / len(examples)
 
 
-def _sample(scores: Tensor) -> Tensor:
-    cumulative = scores.exp().cumsum(dim=1)
+def _sample(exploration: float, scores: Tensor) -> Tensor:
+    """Now and then any allowed choice, or the parser would never leave a wrong program that it is sure of."""
+    allowed = (scores > NEVER / 2).float()
+    chances = torch.lerp(scores.exp(), allowed / allowed.sum(dim=1, keepdim=True), exploration)
+    cumulative = chances.cumsum(dim=1)
     drawn = (1 - torch.rand(len(scores), 1, device=scores.device)) * cumulative[:, -1:]
     return (cumulative < drawn).sum(dim=1)

@@ -42,47 +42,77 @@ class Writer:
 
 
 class FaithfulWriter(Writer):
-    """Allows the programs that use each mentioned concept once, which is few enough to search by chance."""
+    """Allows the programs that use each mentioned concept once, which are few enough to search by chance."""
 
     def __init__(self, grammar: Grammar, wordbook: Wordbook, reading: Reading) -> None:
         super().__init__(grammar, wordbook, reading)
         self.holes = 1  # inputs that are still to be written
-        self.faithful = True
+        self.stuck, self.unnamed = False, dict(reading.mentions)
+        self.steps: list[tuple[ModuleSpec, list[int]]] = []  # from the root down, with the units that they use
+        leaves = [spec for spec in grammar.specs if not spec.inputs]
+        # A program starts from nouns: a concept such as "cube", or the word of a module such as Scene.
+        self.nouns = {at for spec in leaves for slot in spec.slots for at in self._fitting(slot, reading.mentions)}
+        self.bare_nouns = [
+            spec.name for spec in leaves if not spec.slots for unit in reading.units if unit == spec.phrase
+        ]
+
+    @property
+    def faithful(self) -> bool:
+        """Whether the finished program uses every mention, and each of its parts a run of neighbouring ones."""
+        ranks, steps = {at: rank for rank, at in enumerate(self.reading.mentions)}, iter(self.steps)
+        parts: list[list[int]] = []
+
+        def visit() -> list[int]:
+            spec, units = next(steps)
+            used = [ranks[at] for at in units] + [rank for _ in spec.inputs for rank in visit()]
+            parts.append(used)
+            return used
+
+        visit()
+        return not self.stuck and all(max(part) - min(part) < len(part) for part in parts if part)
 
     def allowed(self) -> list[int]:
         """Where nothing faithful is left, it allows a way to finish."""
         if slot := self.draft.slot:
             # A slot that names an input repeats a word that the input will use.
-            units = self._fitting(slot, self.unused if slot.names_input is None else self.reading.mentions)
-            self.faithful &= bool(units)
+            units = self._fitting(slot, self.unused if slot.names_input is None else self.unnamed)
+            self.stuck |= not units
             return [self.first_unit + at for at in units] or super().allowed()
-        specs = {
-            number: self.grammar.specs[number] for number in self.draft.allowed() if number < len(self.grammar.specs)
-        }
-        if possible := [number for number, spec in specs.items() if self._can_add(spec)]:
+        specs = self.grammar.specs
+        numbers = [number for number in self.draft.allowed() if number < len(specs)]
+        if possible := [number for number in numbers if self._can_add(specs[number])]:
             return possible
-        self.faithful = False
-        return [min(specs, key=lambda number: (len(specs[number].inputs), len(specs[number].slots)))]
+        self.stuck = True
+        return [min(numbers, key=lambda number: (len(specs[number].inputs), len(specs[number].slots)))]
 
     def _fitting(self, slot: Slot, mentions: dict[int, str]) -> list[int]:
         return [at for at, word in mentions.items() if self.wordbook.fits(word, slot)]
 
     def _can_add(self, spec: ModuleSpec) -> bool:
         holes, left = self.holes - 1 + len(spec.inputs), self.unused
-        if holes > max(1, len(left)) and len(spec.inputs) > 1:
-            return False  # Each branch of a question mentions something.
+        bare = not spec.inputs and not spec.slots
+        if bare and spec.name not in self.bare_nouns:
+            return False
         for slot in spec.slots:
             if not (units := self._fitting(slot, left)):
                 return False
             if slot.names_input is None:
-                left = {at: word for at, word in left.items() if at != units[0]}
-        return bool(holes) or not left
+                spent = min(units, key=self.nouns.__contains__)
+                left = {at: word for at, word in left.items() if at != spent}
+        return holes <= len(self.nouns.intersection(left)) + len(self.bare_nouns) - bare if holes else not left
 
     def add(self, output: int) -> None:
         if output < self.first_word:
-            self.holes += len(self.grammar.specs[output].inputs) - 1
+            spec = self.grammar.specs[output]
+            self.steps.append((spec, []))
+            self.holes += len(spec.inputs) - 1
+            if spec.name in self.bare_nouns:
+                self.bare_nouns.remove(spec.name)
         super().add(output)
 
     def _use(self, unit: int) -> None:
         if self.draft.slot and self.draft.slot.names_input is None:
+            self.steps[-1][1].append(unit)
             super()._use(unit)
+        else:
+            self.unnamed.pop(unit, None)
