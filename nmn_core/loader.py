@@ -14,7 +14,7 @@ from nmn_core.inputs import Inputs
 from nmn_schemas import NmnError
 
 MOST_WORKERS = 6
-BATCHES_PER_WORKER = 20  # Fewer do not repay its start.
+BATCHES_PER_WORKER = 8  # Fewer do not repay its start.
 
 
 def load_batches(

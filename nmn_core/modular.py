@@ -1,6 +1,7 @@
 """The base of models that run programs on the executor."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from torch import Tensor, nn
@@ -64,13 +65,13 @@ class Call:
         assert self.batch.options is not None
         return self.batch.options[self.argument(slot)]
 
-    @property
+    @cached_property
     def mask(self) -> Tensor:
         """(calls, regions), false at padding."""
         assert self.batch.regions
         return self.batch.regions.mask[self.questions]
 
-    @property
+    @cached_property
     def boxes(self) -> Tensor:
         """(calls, regions, 4): left, top, right, bottom, as fractions of the image."""
         assert self.batch.regions
