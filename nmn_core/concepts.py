@@ -68,7 +68,7 @@ def concept_accuracy(run: Run, data: Data, split: str | None = None) -> dict[str
     relations = sorted({name for image in images for each in scenes[image].objects for name in each.relations})
     marks: dict[str, dict[str, list[bool]]] = {"attributes": defaultdict(list), "relations": defaultdict(list)}
     for block, boxes, found in _perceive(run, data, splits, images):
-        held = {name: each.cpu().numpy() > 0.5 for name in relations if (each := found.relation(name)) is not None}
+        held = {name: pair.cpu().numpy() > 0.5 for name in relations if (pair := found.relation(name)) is not None}
         for row, image in enumerate(block):
             objects = Scene(scenes[image], ontology).objects
             iou = overlaps(np.array([each.box for each in objects]).reshape(-1, 4), boxes[row])

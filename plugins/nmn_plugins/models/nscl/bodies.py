@@ -92,9 +92,11 @@ class FilterNot(FilterAttr):
 class RelateSub(FixedBody):
     """oᵢ Σⱼ u(a)ⱼ pᵢⱼ"""
 
+    as_subject = True
+
     def pairs(self, call: ConceptCall) -> Tensor:
         """(calls, anchors, results)"""
-        return call.relation("relation").mT
+        return call.relation("relation").mT if self.as_subject else call.relation("relation")
 
     def forward(self, call: ConceptCall, anchor: Tensor) -> Exact:
         return probability(call.objects * expected(anchor, self.pairs(call)))
@@ -103,8 +105,7 @@ class RelateSub(FixedBody):
 class RelateObj(RelateSub):
     """oᵢ Σⱼ u(a)ⱼ pⱼᵢ"""
 
-    def pairs(self, call: ConceptCall) -> Tensor:
-        return call.relation("relation")
+    as_subject = False
 
 
 class RelateAttr(RelateSub):
@@ -131,16 +132,17 @@ class VerifyAttr(FixedBody):
 class VerifyRelSub(FixedBody):
     """Σⱼ u(a₁)ⱼ Exist(a₂ᵢ pᵢⱼ)"""
 
-    pairs = RelateSub.pairs
+    as_subject = True
 
     def forward(self, call: ConceptCall, anchor: Tensor, others: Tensor) -> Exact:
-        return probability(expected(anchor, exists(self.pairs(call).mT * others[:, :, None])))
+        held = call.relation("relation") if self.as_subject else call.relation("relation").mT
+        return probability(expected(anchor, exists(held * others[:, :, None])))
 
 
 class VerifyRelObj(VerifyRelSub):
     """Σⱼ u(a₁)ⱼ Exist(a₂ᵢ pⱼᵢ)"""
 
-    pairs = RelateObj.pairs
+    as_subject = False
 
 
 class Same(FixedBody):

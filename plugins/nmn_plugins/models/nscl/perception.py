@@ -14,6 +14,7 @@ from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
 
 MARGIN = 0.15  # the cosine at which a concept is as likely as not
 SHARPNESS = 8.0  # 1 / temperature, before training
+OTHER_VALUE = 0.05  # the odds of a value that no training answer names
 PLACE_WIDTH = 64
 
 
@@ -93,4 +94,4 @@ def _quantize(embeddings: Tensor, table: Tensor, operators: Tensor, sharpness: T
         members = (operators[:, None] == torch.arange(embeddings.shape[2], device=operators.device)).float()
         cosines = embeddings.flatten(2) @ (members[:, :, None] * table[:, None]).flatten(1).T
         odds = (sharpness.clamp(max=30) * (cosines - MARGIN)).exp()
-        return odds / torch.where(operators == LOOSE, 1 + odds, odds @ members @ members.T)
+        return odds / torch.where(operators == LOOSE, 1 + odds, OTHER_VALUE + odds @ members @ members.T)

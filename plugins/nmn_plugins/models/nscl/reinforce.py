@@ -67,13 +67,15 @@ class ReinforcedParser(GruParser):
         exploration = settings.exploration * (1 - progress / 2)
         written = self.write([readings[row] for row in rows], settings.tries, partial(_sample, exploration))
         tried = [
-            (rows[at // settings.tries], writer.draft.program if cast(FaithfulWriter, writer).faithful else None)
+            (rows[at // settings.tries], writer.draft.program if cast(FaithfulWriter, writer).faithful else ())
             for at, writer in enumerate(written.writers)
         ]
         distinct = [(row, program) for row, program in dict.fromkeys(tried) if program]
         right = dict(zip(distinct, self.judge([(examples[row], program) for row, program in distinct]), strict=True))
         # A program that was tried twice counts once.
-        rewarded = torch.tensor([right.pop(each, False) for each in tried], device=self.used.device).view(len(rows), -1)
+        rewarded = torch.tensor(
+            [bool(program) and right.pop((row, program), False) for row, program in tried], device=self.used.device
+        ).view(len(rows), -1)
         # REINFORCE's Σ r p ∇log p over the programs found, divided by the expected reward so that hard questions count.
         expected_reward = written.log_probabilities.masked_fill(~rewarded, NEVER).logsumexp(dim=1)
         return -(expected_reward * rewarded.any(dim=1)).sum() / len(examples)
