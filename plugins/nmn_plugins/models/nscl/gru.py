@@ -34,6 +34,7 @@ class GruParser(Parser):
     """Trained from programs."""
 
     writer: type[Writer] = Writer
+    embeds_concepts = True
 
     def __init__(self, blueprint: ParserBlueprint) -> None:
         super().__init__(blueprint)
@@ -61,17 +62,17 @@ class GruParser(Parser):
 
     @classmethod
     def freeze(cls, blueprint: ParserBlueprint, training: TrainingSet) -> None:
-        concepts = defaultdict(set)
+        concepts: dict[str, set[Any]] = defaultdict(set)
         for word, domain in cls.concepts(blueprint, training):
             concepts[word].add(domain)
         wordbook = Wordbook(concepts={word: sorted(domains) for word, domains in sorted(concepts.items())})
         questions = (training.questions[row].question for row in training.rows)
         units = {unit for question in questions if has_words(question) for unit in wordbook.units(question)}
-        wordbook.tokens = sorted(units if cls.writer is Writer else units - concepts.keys())
+        wordbook.tokens = sorted(units if cls.embeds_concepts else units - concepts.keys())
         write_text(blueprint.files / WORDBOOK, wordbook.model_dump_json())
 
     @classmethod
-    def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, Any]]:
+    def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, str]]:
         """The words that can be arguments, each with a domain."""
         for example in parser_examples(training.questions, training.rows, blueprint.grammar):
             for step in example.program or ():

@@ -22,6 +22,7 @@ CURRICULUM_SHARE = 0.5  # of training
 class ReinforcedParser(GruParser):
     needs_programs = False
     writer = FaithfulWriter
+    embeds_concepts = False  # It sees only their domains, so what it finds for "red" holds for "blue".
     updates: Tensor
     judge: Callable[[list[Attempt]], list[bool]]
 
@@ -35,7 +36,7 @@ class ReinforcedParser(GruParser):
         return {"epochs": epochs, "batch_size": 32, "learning_rate": 6e-3, "clip": 2.0}
 
     @classmethod
-    def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, Any]]:
+    def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, str]]:
         """As in the paper, the parser is told which words are concepts. No program is read for that."""
         heldout = set(training.heldout_images)
         lexicon = Lexicon(Scene(training.scenes[image]) for image in training.scenes if image not in heldout)
