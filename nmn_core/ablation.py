@@ -54,8 +54,8 @@ def ablate(
                 for name, row in rows.items():
                     own = {"features": config.features} | row
                     path = folder.path / _folder_name(own) / f"seed-{seed}"
-                    encoder = request.get(f"encoder of {own['features']}")
-                    runs[path] = spec.shared | shared | own | {"seed": seed} | ({"encoder": encoder} if encoder else {})
+                    chosen = request.get(f"encoder of {own['features']}")
+                    runs[path] = spec.shared | shared | own | {"seed": seed} | ({"encoder": chosen} if chosen else {})
                     tables[title].setdefault(name, []).append(path)
         _train_all(runs, jobs)
         summary = summarise(tables, spec.published)

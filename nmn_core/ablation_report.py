@@ -111,6 +111,6 @@ def write_report(folder: Path, summary: dict[str, Any]) -> None:
                 epochs, curves.min(axis=0), curves.max(axis=0), color=line.get_color(), alpha=0.15, linewidth=0
             )
         panel.set(title=title, xlabel="epoch", ylabel="held-out accuracy (%), with the seeds' range")
-        panel.legend(fontsize="small")
+        panel.legend(fontsize="small", ncols=2, loc="center right")
     with atomic(folder / "curves.png") as scratch:
         figure.savefig(scratch, format="png", dpi=100)

@@ -44,7 +44,8 @@ class Arrays:
 
 def allocate(path: Path, layout: Layout, notes: dict[str, Any]) -> None:
     """Makes a file of zeros, without writing them."""
-    with h5py.File(path, "w", locking=False) as file:
+    # numpy copies a whole misaligned array before it takes any rows from it.
+    with h5py.File(path, "w", locking=False, alignment_threshold=1, alignment_interval=64) as file:
         file.attrs["notes"] = json.dumps(notes)
         for name, (shape, dtype) in layout.items():
             properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)

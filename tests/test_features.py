@@ -156,12 +156,13 @@ def test_a_cache_build_goes_on_where_it_stopped(tmp_path):
             computed.append(first)
             return {"rows": (first, np.arange(first, last) + 1)}
 
-        return _fill("test", str(tmp_path), {"rows": ((10,), np.int64)}, 10, 3, compute)
+        return _fill("test", str(tmp_path), {"odd": ((3,), np.uint8), "rows": ((10,), np.int64)}, 10, 3, compute)
 
     with pytest.raises(OSError, match="No space"):
         fill(6)
     arrays = fill(None)
     assert arrays["rows"].tolist() == Arrays.open(arrays.path)["rows"].tolist() == list(range(1, 11))
+    assert arrays["rows"].flags.aligned
     assert computed == [0, 3, 6, 9]
 
 

@@ -17,6 +17,7 @@ class NetworkSettings(Settings):
         0.0, ge=0, lt=1, description="Share of the regions' features hidden from each question."
     )
     context: Share = Field(0.5, description="An argument's vector mixes its words in the question (1) and alone (0).")
+    learned_words: bool = Field(False, description="Each argument seen in training adds a learned vector of its own.")
     tied: bool = Field(True, description="Answers share their weights with Select's and the filters' arguments.")
     favour_options: bool = Field(True, description="The Choose modules and Compare score their options directly.")
 

@@ -18,6 +18,8 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
     return {
         "nmn.width": 768 if large else 512 if open_vocabulary else 128,
         "nmn.feature_dropout": 0.3 if size.images < FEW_IMAGES and open_vocabulary else 0.0,
+        # An encoder gives words that fill the same places, such as "color" and "size", nearly the same vector.
+        "nmn.learned_words": not open_vocabulary,
         "nmn.context": 0.25,
         "batch_size": 1024 if large else 128,
         "learning_rate": 1e-3 if open_vocabulary else 4e-3,

@@ -6,6 +6,7 @@ from nmn_schemas.ablation import AblationSpec
 
 # The paper's model, with none of our additions. Sizes and schedules still follow the data.
 PLAIN: dict[str, Any] = {
+    "nmn.learned_words": False,
     "nmn.tied": False,
     "nmn.favour_options": False,
     "nmn.context": 1.0,

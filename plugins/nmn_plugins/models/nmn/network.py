@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Batch, Blueprint, Call, ModularModel, RegionCall, RegionParts, Result
@@ -32,6 +32,8 @@ class Network(ModularModel):
         super().__init__(
             blueprint, RegionParts(blueprint, settings.width, settings.dropout, settings.tied, settings.favour_options)
         )
+        # Row 0 stays zero, for words that training never saw.
+        self.words = nn.Embedding(1 + len(vocabulary.words), size, padding_idx=0) if settings.learned_words else None
         self.register_buffer("text_mean", torch.zeros(size))
         self.register_buffer("text_scale", torch.ones(size))
         self.register_buffer("answer_words", torch.zeros(len(vocabulary.answers), size))
@@ -57,8 +59,9 @@ class Network(ModularModel):
         return (text - self.text_mean.to(text.dtype)).mul_(self.text_scale.to(text.dtype))
 
     def argument_vectors(self, batch: Batch) -> Tensor:
-        assert batch.text
-        return self._standardised(torch.lerp(batch.text.alone, batch.text.in_context, self.blueprint.settings.context))
+        assert batch.text and batch.words is not None
+        text = self._standardised(torch.lerp(batch.text.alone, batch.text.in_context, self.blueprint.settings.context))
+        return text if self.words is None else text + self.words(batch.words + 1).to(text.dtype)
 
     def context(self, batch: Batch) -> RegionContext:
         assert batch.regions
