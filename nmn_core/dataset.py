@@ -40,6 +40,7 @@ class Dataset(ABC):
     def __init__(self, options: DatasetOptions) -> None:
         self.options = options
         self.root = options.root
+        self._last_checked: Example | None = None
         self.installed = registry().all(ModuleSpec)
 
     @abstractmethod
@@ -70,10 +71,13 @@ class Dataset(ABC):
 
     def checked(self, example: Example) -> Example:
         """Type-checks an example. The core does so too, but a reader that calls this can name the file."""
+        if example is self._last_checked:
+            return example
         if len(example.question) > MAX_QUESTION_CHARACTERS:
             raise NmnError(f"a question may have {MAX_QUESTION_CHARACTERS:,} characters, not {len(example.question):,}")
         if example.program is not None:
             example.program = check_program(example.program, self.installed)
+        self._last_checked = example
         return example
 
     def problem(self, where: object, record: str, error: Exception) -> None:

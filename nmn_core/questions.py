@@ -17,7 +17,7 @@ from nmn_core.seeds import text_hash
 from nmn_schemas import Example, ModuleSpec, Step
 from nmn_schemas.limits import MAX_INPUTS, MAX_SLOTS
 
-CHUNK = 20_000
+CHUNK = 2000
 _PADDING = [[-1] * count for count in range(max(MAX_INPUTS, MAX_SLOTS) + 1)]
 
 

@@ -96,7 +96,8 @@ def prepare_course(run: Run, training: TrainingSet) -> Course:
     inputs = run.inputs(questions, imagery)
     targets = None
     if isinstance(model, ModularModel) and (config.teacher_forcing or config.multi_task):
-        weak = training.answered_ontology if config.weak_teacher else None
+        needs_weak = config.weak_teacher and any(image not in training.scenes for image in questions.images)
+        weak = training.answered_ontology if needs_weak else None
         blueprint = model.blueprint
         classroom = Classroom(
             blueprint.modules, blueprint.types, training.scenes, training.ontology, imagery.regions, run.matcher, weak

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 
@@ -41,5 +41,5 @@ def tokens(text: str) -> list[re.Match[str]]:
 
 
 Word = Annotated[str, AfterValidator(normal_word)]
-Id = Annotated[str, BeforeValidator(normal_id)]
+Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), Field(coerce_numbers_to_str=True)]
 Answer = Annotated[str, BeforeValidator(normal_answer)]
