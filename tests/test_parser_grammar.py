@@ -5,6 +5,7 @@ import pytest
 from nmn_core.data import load_data
 from nmn_core.grammar import Grammar
 from nmn_core.registry import registry
+from nmn_plugins.parsers.generator.alignment import align
 from nmn_schemas import ModuleSpec, NmnError, Slot, format_program, parse_program
 from nmn_schemas.limits import MAX_DEPTH
 from nmn_schemas.program import check_program
@@ -76,3 +77,12 @@ def test_every_real_gqa_program_can_be_written(samples):
     grammar, programs = Grammar(data.modules), [each.program for each in data.examples("val")]
     assert any(";" in format_program(program) for program in programs)
     assert [grammar.read(grammar.spell(program)) for program in programs] == programs
+
+
+def test_a_program_is_lined_up_with_a_question_that_repeats_a_word(modules):
+    words = ["is", "there", "a", "star", "or", "is", "the", "red", "star", "above", "the", "box"]
+    program = parse_program("Or(VerifyRelSub[above](Select[box], FilterAttr[red](Select[star])), Exist(Select[star]))")
+    aligned, stretches = align(program, [(word, at) for at, word in enumerate(words)], len(words), modules)
+    assert format_program(aligned).startswith("Or(Exist(Select[star]), VerifyRelSub[above](Select[box], ")
+    first, second = stretches[2], stretches[-1]
+    assert (3 in first, 8 in first, 3 in second, 8 in second) == (True, False, False, True)

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from nmn_plugins.parsers.generator import HEAD_SIZE
 
+REACH = 12  # words further apart count as this far
 Memory = tuple[Tensor, Tensor]  # keys and values: (questions, heads, positions, HEAD_SIZE)
 
 
@@ -49,9 +50,19 @@ class Block(nn.Module):
 
 
 class EncoderBlock(Block):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__(width, dropout)
+        # A bias per head and offset. Heads start out looking left or right, some near and some far.
+        offsets, heads = torch.arange(-REACH, REACH + 1), torch.arange(width // HEAD_SIZE)[:, None]
+        side = offsets * (-1) ** heads
+        self.nearness = nn.Parameter(-side.abs() / 2 ** (1 + heads // 2 * 2) - 3.0 * (side < 0) * (heads < 2))
+
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         normal = self.norm(states)
-        states = states + self.drop(self.attention(normal, self.attention.remember(normal), mask[:, None, None]))
+        at = torch.arange(mask.shape[1], device=mask.device)
+        bias = self.nearness[:, (at - at[:, None]).clamp(-REACH, REACH) + REACH]
+        bias = bias.masked_fill(~mask[:, None, None], -torch.inf)
+        states = states + self.drop(self.attention(normal, self.attention.remember(normal), bias))
         return states + self.drop(self.feed(states))
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nmn_core.grammar import Choice, Grammar
-from nmn_plugins.parsers.generator.lexicon import Finder
-from nmn_schemas import ModuleSpec, Program, Step
+from nmn_plugins.parsers.generator.alignment import align
+from nmn_plugins.parsers.generator.lexicon import EXACT, Finder
+from nmn_schemas import Program
 from nmn_schemas.words import tokens
 
 
@@ -38,55 +39,37 @@ def read(question: str, finder: Finder) -> Reading:
     )
 
 
-def outputs_for(choice: Choice, reading: Reading, symbols: int, unspoken: Mapping[str, int]) -> list[int]:
-    """Every output that makes this choice. Their probabilities add up, so that training need not pick one."""
+def outputs_for(
+    choice: Choice, reading: Reading, symbols: int, unspoken: Mapping[str, int], within: range
+) -> list[int]:
+    """Every output that makes this choice. Their probabilities add up, so that training need not pick one.
+
+    Of a word that the question repeats, only the mentions `within` those words count, if there are any.
+    """
     if isinstance(choice, int):
         return [choice]
-    copies = [at for at, argument in enumerate(reading.arguments, symbols + len(unspoken)) if argument == choice]
-    return [symbols + unspoken[choice], *copies] if choice in unspoken else copies
+    copies = [at for at, argument in enumerate(reading.arguments) if argument == choice]
+    literal = [at for at in copies if reading.candidates[at, 2] == EXACT]
+    elsewhere = [at for at in literal if int(reading.candidates[at, 0]) not in within]
+    outputs = [symbols + len(unspoken) + at for at in copies if elsewhere == literal or at not in elsewhere]
+    return [symbols + unspoken[choice], *outputs] if choice in unspoken else outputs
 
 
 def make_lesson(reading: Reading, program: Program, grammar: Grammar, unspoken: Mapping[str, int]) -> Lesson:
-    choices = grammar.spell(in_question_order(program, reading, grammar.modules))
-    draft, symbols = grammar.start(), len(grammar.symbols)
+    mentions = list(zip(reading.arguments, reading.candidates[:, 0].tolist(), strict=True))
+    program, stretches = align(program, mentions, len(reading.words), grammar.modules)
+    choices, draft, symbols = grammar.spell(program), grammar.start(), len(grammar.symbols)
     places, allowed, right = [], np.zeros((len(choices), symbols), bool), []
+    remaining, within = iter(stretches), range(0)
     for at, choice in enumerate(choices):
+        if isinstance(choice, int) and choice < len(grammar.specs):
+            within = next(remaining)
         places.append(draft.place)
         allowed[at, draft.allowed()] = True
-        right += [(at, output) for output in outputs_for(choice, reading, symbols, unspoken)]
+        right += [(at, output) for output in outputs_for(choice, reading, symbols, unspoken, within)]
         draft.add(choice)
     copies = [output - symbols - len(unspoken) for _, output in right if output >= symbols + len(unspoken)]
     return Lesson(reading, np.array(places), allowed, np.array(right), reading.candidates[copies, 1])
-
-
-def in_question_order(program: Program, reading: Reading, modules: Mapping[str, ModuleSpec]) -> Program:
-    """Reorders a canonical program's options and symmetric inputs as the question names them.
-
-    That is far easier to learn than the alphabet, and still says nothing of the order in the dataset's file.
-    """
-    mentions = dict(zip(reading.arguments[::-1], reading.candidates[::-1, 0].tolist(), strict=True))
-
-    def place(word: str) -> int:
-        return mentions.get(word, len(reading.words))
-
-    steps: list[Step] = []
-    below: list[set[str]] = []  # per step, the arguments in it and in all that leads to it
-    for module, arguments, inputs in program:
-        spec, order = modules[module], list(range(len(inputs)))
-        below.append(set(arguments).union(*(below[source] for source in inputs)))
-        if spec.symmetric and inputs:
-            shared = set.intersection(*(below[source] for source in inputs))
-            firsts = [min(map(place, below[source] - shared), default=len(reading.words)) for source in inputs]
-            order.sort(key=firsts.__getitem__)
-        named = {slot.names_input: word for slot, word in zip(spec.slots, arguments, strict=True)}
-        free = [slot.option and slot.names_input is None for slot in spec.slots]
-        options = iter(sorted((word for word, is_free in zip(arguments, free, strict=True) if is_free), key=place))
-        words = [
-            next(options) if is_free else word if slot.names_input is None else named[order[slot.names_input]]
-            for slot, word, is_free in zip(spec.slots, arguments, free, strict=True)
-        ]
-        steps.append(Step(module, tuple(words), tuple(inputs[at] for at in order)))
-    return tuple(steps)
 
 
 def stacked(arrays: Sequence[np.ndarray], filler: int = 0) -> np.ndarray:

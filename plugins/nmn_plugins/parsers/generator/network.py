@@ -73,7 +73,7 @@ class Generator(Parser):
             return shared | {"epochs": epochs, "batch_size": 32 if count < 100_000 else 128, "learning_rate": 8e-4}
         return shared | {
             "epochs": min(30, max(3, round(130_000 / count))),
-            "batch_size": 64,
+            "batch_size": 48,
             "learning_rate": 3e-3,
             "generator.width": 96,
             "generator.dropout": 0.0,
@@ -125,9 +125,10 @@ class Generator(Parser):
             likely = logits[:, 0].softmax(dim=1).topk(min(LIKELY_OUTPUTS, logits.shape[2]))
             picks = []
             for at, chances, outputs in zip(active, likely.values.tolist(), likely.indices.tolist(), strict=True):
-                choice = self._best(chances, outputs, readings[at])
+                choice, within = self._best(chances, outputs, readings[at])
                 drafts[at].add(choice)
-                picks.append(np.array([(0, e) for e in outputs_for(choice, readings[at], symbols, self.unspoken)]))
+                made = outputs_for(choice, readings[at], symbols, self.unspoken, within)
+                picks.append(np.array([(0, output) for output in made]))
             previous = self._marked(picks, 1, encoded)
             so_far = so_far + previous
             going = [row for row, at in enumerate(active) if not drafts[at].done]
@@ -137,17 +138,22 @@ class Generator(Parser):
                 past = [(keys[rows], values[rows]) for keys, values in past]
         return [draft.program for draft in drafts]
 
-    def _best(self, chances: list[float], outputs: list[int], reading: Reading) -> Choice:
-        """A word that several outputs spell gets the sum of their probabilities."""
+    def _best(self, chances: list[float], outputs: list[int], reading: Reading) -> tuple[Choice, range]:
+        """A word that several outputs spell gets the sum of their probabilities, and the place of the likeliest."""
         symbols, fixed = len(self.grammar.symbols), len(self.fixed)
         if outputs[0] < symbols:
-            return outputs[0]
+            return outputs[0], range(0)
         totals: Any = Counter()
+        places: dict[str, range] = {}
         for chance, output in zip(chances, outputs, strict=True):
             if chance > 0:
                 word = self.lexicon.unspoken[output - symbols] if output < fixed else reading.arguments[output - fixed]
                 totals[word] += chance
-        return totals.most_common(1)[0][0]
+                if output >= fixed:
+                    first = int(reading.candidates[output - fixed, 0])
+                    places.setdefault(word, range(first, first + 1))
+        best = totals.most_common(1)[0][0]
+        return best, places.get(best, range(0))
 
     def _make_lesson(self, question: str, program: Program) -> Lesson:
         return make_lesson(read(question, self.training_finder), program, self.grammar, self.unspoken)
