@@ -21,6 +21,7 @@ class ClassicSettings(Settings):
     channels: PositiveInt = Field(64, description="LeNet's features for each cell.")
     hidden: PositiveInt = Field(32, description="The size of the modules' hidden layers.")
     dense: bool = Field(False, description="ReAttend and Measure have separate weights for every cell.")
+    leak: float = Field(0.0, ge=0, lt=1, description="The slope below zero of ReAttend's ReLU.")
     lstm_size: int = Field(64, ge=0, description="The size of the question encoder's state; 0 leaves it out.")
 
 

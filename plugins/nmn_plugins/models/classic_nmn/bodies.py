@@ -80,7 +80,7 @@ class ReAttend(nn.Module):
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         settings = parts.blueprint.settings
-        self.dense, cells = settings.dense, settings.grid**2
+        self.dense, self.leak, cells = settings.dense, settings.leak, settings.grid**2
         if self.dense:
             self.first = WordLayer(parts, cells, settings.hidden, bias=0.1)
             self.second = WordLayer(parts, settings.hidden, cells, spread=0.05, bias=-0.25)
@@ -90,7 +90,8 @@ class ReAttend(nn.Module):
 
     def forward(self, call: Call, heat: Tensor) -> Tensor:
         seen = heat.flatten(1)[:, None] if self.dense else surroundings(heat)
-        return GAIN * self.second(call, self.first(call, GAIN * seen).relu()).view_as(heat)
+        hidden = functional.leaky_relu(self.first(call, GAIN * seen), self.leak)
+        return GAIN * self.second(call, hidden).view_as(heat)
 
 
 class Combine(nn.Module):

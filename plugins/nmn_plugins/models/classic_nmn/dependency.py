@@ -5,7 +5,6 @@ from typing import Any
 
 from nmn_plugins.models.classic_nmn.layouts import Node
 from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
 from nmn_schemas.limits import MAX_STEPS
 from nmn_schemas.words import normal_question
 
@@ -27,7 +26,7 @@ def _parser() -> Any:
         return spacy.load(PIPELINE, exclude=["ner"])
     except (ImportError, OSError) as error:
         raise NmnError(
-            f"classic-nmn.layout=dependency needs spaCy and its English model ({explain(error).rstrip('.')[:80]}). "
+            "classic-nmn.layout=dependency needs spaCy and its English model. "
             f'Run: pip install "nmn-toolkit[spacy]" && python -m spacy download {PIPELINE}'
         ) from error
 

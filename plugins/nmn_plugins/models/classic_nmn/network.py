@@ -62,16 +62,14 @@ class Network(ModularModel):
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
-        large = size.questions > 200_000
-        return {
-            "teacher_forcing": False,
-            "multi_task": False,
-            "batch_size": 256 if large else 64,
-            "learning_rate": 1e-2,
-            "weight_decay": 0.01,
-            "clip": 5.0,
-            "epochs": 10 if large else 30,
-        }
+        if size.questions < 15_000:
+            # In small, noisy batches all of a word's ReLUs can die before it has learned anything.
+            schedule = {"batch_size": 32, "epochs": 20, "weight_decay": 0.1, "classic-nmn.leak": 0.3}
+        elif size.questions < 200_000:
+            schedule = {"batch_size": 64, "epochs": 30, "weight_decay": 0.01}
+        else:
+            schedule = {"batch_size": 256, "epochs": 10, "weight_decay": 0.01}
+        return schedule | {"learning_rate": 1e-2, "clip": 5.0, "teacher_forcing": False, "multi_task": False}
 
     @staticmethod
     def rewrite(example: Example, settings: ClassicSettings) -> Example:
