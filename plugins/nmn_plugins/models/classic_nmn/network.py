@@ -93,7 +93,7 @@ class Network(ModularModel):
     def forward(self, batch: Batch) -> Result:
         calls = self.calls(batch)
         # The modules are too small to gain from bfloat16.
-        with torch.autocast(self.lenet.layers[0].weight.device.type, enabled=False):
+        with torch.autocast(next(self.parameters()).device.type, enabled=False):
             trace = self.trace(batch, calls)
         modules = self.answer_logits(trace)
         # Adding logits multiplies the two distributions.
