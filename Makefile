@@ -13,6 +13,10 @@ install: .venv/installed
 demo: install
 	$(BIN)/nmn train --features lxmert --matching soft --out runs/demo --resume
 	$(BIN)/nmn eval runs/demo
+	$(BIN)/nmn explain runs/demo --out runs/demo.html
+	@echo
+	@echo "Open runs/demo.html to see the reasoning, or ask a question yourself:"
+	@echo "  $(BIN)/nmn ask runs/demo test-0 'What color is the star?' --program 'QueryAttr[color](Select[star])'"
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2

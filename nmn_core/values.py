@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from nmn_core.matching import Alignment, Matcher
 
@@ -69,7 +70,8 @@ class ValueType(ABC):
 
     def forced(self, target: Tensor, like: Tensor) -> Tensor:
         """The values that stand in for the predicted values `like` under teacher forcing."""
-        return target[:, : like[0].numel()].nan_to_num(0).reshape(like.shape)
+        # The rows are as wide as the batch's widest target, which may be more or less than this type needs.
+        return functional.pad(target.nan_to_num(0), (0, like[0].numel() - target.shape[1])).reshape(like.shape)
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
         """One finite loss per call, also where the target is all NaN."""

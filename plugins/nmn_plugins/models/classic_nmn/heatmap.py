@@ -16,9 +16,6 @@ class Heatmap(ValueType):
     def logits(self, value: Tensor) -> Tensor:
         return logit(value)
 
-    def forced(self, target: Tensor, like: Tensor) -> Tensor:
-        return like
-
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
         row, column = divmod(int(value.argmax()), value.shape[1])
         text = f"hottest at row {row + 1}, column {column + 1} ({value.max():.2f}); total heat {value.sum():.2f}"
