@@ -76,7 +76,7 @@ def test_ctrl_c_and_sigterm_save_first_and_resume_exactly(nmn, data, unbroken, t
     assert "has not finished an epoch" in nmn("parser", "parse", out, "Is the cup red or blue?").err
     outcomes += [nmn("parser", "train", "--resume", "--out", out) for _ in signals]
     assert ["Stopped and saved" in each.err for each in outcomes] == [True, True, True, False]
-    assert len(batches) == 3 * 15 and weights(out) == weights(unbroken)
+    assert len(batches) == 3 * 16 and weights(out) == weights(unbroken)
 
 
 def test_a_killed_training_resumes_exactly(data, unbroken, tmp_path):
