@@ -170,9 +170,11 @@ def test_check_names_every_bad_record(root, resnet, nmn):
         questions[3]["program"] = steps(CUBE)
         del questions[4]["image_filename"]
         questions[6]["question_index"] = 5
+        questions[7] = None
 
     edit(root / "questions/CLEVR_val_questions.json", spoil)
     edit(root / "scenes/CLEVR_val_scenes.json", lambda c: c["scenes"][1]["relationships"]["left"][0].append(9))
+    edit(root / "scenes/CLEVR_val_scenes.json", lambda c: c["scenes"][0]["objects"][0].update(pixel_coords=[900, 2, 9]))
     write(root / "questions/CLEVR_train_questions.json", [])
     outcome = nmn("data", "check", root, "--json", *sets({"clevr.backbone": resnet}))
     problems = "\n".join(json.loads(outcome.out)["problems"])
@@ -184,6 +186,8 @@ def test_check_names_every_bad_record(root, resnet, nmn):
         "questions[3]: the program must end in answer",
         "questions[4]: the field 'image_filename' is missing",
         "the question id '5' occurs twice",
+        "scenes[0]: the object at 900, 2 is outside",
+        "questions[7]: it is not a JSON object",
         "scenes[1]: `relationships` names object 9",
         "CLEVR_train_questions.json has no questions",
     ):

@@ -63,6 +63,8 @@ class Clevr(Dataset):
         place = -1
         for place, record in enumerate(json_items(path, f"{key}.item") if path else ()):
             try:
+                if not isinstance(record, dict):
+                    raise NmnError("it is not a JSON object")
                 parsed = parse(record, place)
             except RECORD_ERRORS as error:
                 self.problem(path, f"{key}[{place}]", error)

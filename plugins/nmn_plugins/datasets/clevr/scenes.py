@@ -47,4 +47,8 @@ def _box(each: dict[str, Any], width: int, height: int) -> tuple[float, float, f
     reach = REACH * float(each["3d_coords"][2]) * FOCAL_LENGTH * width / depth
     left, right = (min(max(edge, 0), width) for edge in (x - reach, x + reach))
     top, bottom = (min(max(edge, 0), height) for edge in (y - reach, y + reach))
+    if left >= right or top >= bottom:
+        raise NmnError(
+            f"the object at {x:g}, {y:g} is outside a picture of clevr.width {width} and clevr.height {height}"
+        )
     return left, top, right, bottom

@@ -206,6 +206,16 @@ class ChooseAttr(FixedBody):
         return choice(call, [expected(attention, call.concept(slot)) for slot in OPTIONS])
 
 
+class ChooseName(FixedBody):
+    """As ChooseAttr, but where both options hold, a name such as triangle beats a category such as polygon"""
+
+    def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
+        operators = call.taxonomy.concept_operators()
+        shares = torch.stack([expected(attention, call.concept(slot)) for slot in OPTIONS])
+        names = torch.stack([operators[call.word(slot)] != LOOSE for slot in OPTIONS])
+        return choice(call, list(shares * (1 - (shares * names).flip(0) * ~names).clamp(min=0)))
+
+
 class ChooseRel(FixedBody):
     """Σᵢⱼ u(a₁)ᵢ u(a₂)ⱼ pᵢⱼ for each option"""
 
@@ -260,5 +270,5 @@ class Count(FixedBody):
 
 # Names and positions are attributes like any other.
 FilterPos, VerifyPos = FilterAttr, VerifyAttr
-ChooseName = ChoosePos = ChooseAttr
+ChoosePos = ChooseAttr
 QueryName = QueryPos = QueryAttr
