@@ -11,19 +11,19 @@ from timing import rates
 from workloads import REGIONS, write_gqa, write_lxmert
 
 from nmn_core import RegionCall
-from nmn_core.data import Data
+from nmn_core.datasets.data import Data
 from nmn_core.hardware import Hardware
-from nmn_core.layers import RegionContext
-from nmn_core.loader import load_batches
-from nmn_core.model import DataSize
-from nmn_core.multi_task_loss import module_losses
-from nmn_core.new_run import new_run
-from nmn_core.recipe import resolve
-from nmn_core.region_matrix import RegionMatrix
+from nmn_core.learning.loader import load_batches
+from nmn_core.learning.new_run import new_run
+from nmn_core.learning.recipe import resolve
+from nmn_core.learning.trainer import Trainer
+from nmn_core.learning.training import prepare_course
+from nmn_core.learning.training_set import TrainingSet
+from nmn_core.network.layers import RegionContext
+from nmn_core.network.model import DataSize
+from nmn_core.network.region_matrix import RegionMatrix
 from nmn_core.run_folder import RunFolder
-from nmn_core.trainer import Trainer
-from nmn_core.training import prepare_course
-from nmn_core.training_set import TrainingSet
+from nmn_core.teaching.multi_task_loss import module_losses
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 
 FULL_GQA = DataSize(questions=1_075_062, images=82_374, answers=1842, scenes=85_638)

@@ -6,103 +6,103 @@ from typing import TYPE_CHECKING, Any
 from nmn_core.hooks import Register, hookimpl
 
 _HOMES = {
-    "Batch": "batch",
-    "Blueprint": "model",
-    "Call": "modular",
-    "Corpus": "encoder",
-    "Data": "data",
-    "Dataset": "dataset",
-    "Display": "values",
-    "Embedding": "encoder",
-    "Encoder": "encoder",
-    "Exact": "values",
-    "Explanation": "explanation",
-    "FixedBody": "modular",
-    "Grammar": "grammar",
-    "Inspection": "inspection",
-    "Matcher": "matching",
-    "Model": "model",
-    "ModularModel": "modular",
-    "POSITION_SIZE": "geometry",
-    "Parser": "parsing",
-    "ParserBlueprint": "parsing",
-    "Parts": "modular",
-    "Place": "geometry",
-    "Projection": "layers",
-    "Readout": "layers",
-    "RegionCall": "layers",
-    "RegionFiles": "regions",
-    "RegionParts": "layers",
-    "RegionSource": "regions",
-    "Regions": "regions",
-    "Result": "model",
+    "Batch": "network.batch",
+    "Blueprint": "network.model",
+    "Call": "network.modular",
+    "Corpus": "encoding.encoder",
+    "Data": "datasets.data",
+    "Dataset": "datasets.dataset",
+    "Display": "network.values",
+    "Embedding": "encoding.encoder",
+    "Encoder": "encoding.encoder",
+    "Exact": "network.values",
+    "Explanation": "explaining.explanation",
+    "FixedBody": "network.modular",
+    "Grammar": "parsers.grammar",
+    "Inspection": "explaining.inspection",
+    "Matcher": "teaching.matching",
+    "Model": "network.model",
+    "ModularModel": "network.modular",
+    "POSITION_SIZE": "network.geometry",
+    "Parser": "parsers.parsing",
+    "ParserBlueprint": "parsers.parsing",
+    "Parts": "network.modular",
+    "Place": "network.geometry",
+    "Projection": "network.layers",
+    "Readout": "network.layers",
+    "RegionCall": "network.layers",
+    "RegionFiles": "datasets.regions",
+    "RegionParts": "network.layers",
+    "RegionSource": "datasets.regions",
+    "Regions": "datasets.regions",
+    "Result": "network.model",
     "Run": "run",
-    "ValueType": "values",
+    "ValueType": "network.values",
     "cached": "cache",
     "check_plugin": "checks",
     "code_stamp": "registry",
-    "extract_features": "extraction",
-    "find_picture": "pictures",
-    "load_data": "data",
-    "load_parser": "parsing",
+    "extract_features": "encoding.extraction",
+    "find_picture": "datasets.pictures",
+    "load_data": "datasets.data",
+    "load_parser": "parsers.parsing",
     "load_run": "run",
-    "logit": "values",
-    "positions": "geometry",
+    "logit": "network.values",
+    "positions": "network.geometry",
     "register_plugin": "registry",
     "stamp": "files",
-    "train": "training",
-    "train_parser": "parser_training",
-    "write_regions": "regions",
+    "train": "learning.training",
+    "train_parser": "parsers.parser_training",
+    "write_regions": "datasets.regions",
 }
 
 if TYPE_CHECKING:
-    from nmn_core.batch import Batch as Batch
     from nmn_core.cache import cached as cached
     from nmn_core.checks import check_plugin as check_plugin
-    from nmn_core.data import Data as Data
-    from nmn_core.data import load_data as load_data
-    from nmn_core.dataset import Dataset as Dataset
-    from nmn_core.encoder import Corpus as Corpus
-    from nmn_core.encoder import Embedding as Embedding
-    from nmn_core.encoder import Encoder as Encoder
-    from nmn_core.explanation import Explanation as Explanation
-    from nmn_core.extraction import extract_features as extract_features
+    from nmn_core.datasets.data import Data as Data
+    from nmn_core.datasets.data import load_data as load_data
+    from nmn_core.datasets.dataset import Dataset as Dataset
+    from nmn_core.datasets.pictures import find_picture as find_picture
+    from nmn_core.datasets.regions import RegionFiles as RegionFiles
+    from nmn_core.datasets.regions import Regions as Regions
+    from nmn_core.datasets.regions import RegionSource as RegionSource
+    from nmn_core.datasets.regions import write_regions as write_regions
+    from nmn_core.encoding.encoder import Corpus as Corpus
+    from nmn_core.encoding.encoder import Embedding as Embedding
+    from nmn_core.encoding.encoder import Encoder as Encoder
+    from nmn_core.encoding.extraction import extract_features as extract_features
+    from nmn_core.explaining.explanation import Explanation as Explanation
+    from nmn_core.explaining.inspection import Inspection as Inspection
     from nmn_core.files import stamp as stamp
-    from nmn_core.geometry import POSITION_SIZE as POSITION_SIZE
-    from nmn_core.geometry import Place as Place
-    from nmn_core.geometry import positions as positions
-    from nmn_core.grammar import Grammar as Grammar
-    from nmn_core.inspection import Inspection as Inspection
-    from nmn_core.layers import Projection as Projection
-    from nmn_core.layers import Readout as Readout
-    from nmn_core.layers import RegionCall as RegionCall
-    from nmn_core.layers import RegionParts as RegionParts
-    from nmn_core.matching import Matcher as Matcher
-    from nmn_core.model import Blueprint as Blueprint
-    from nmn_core.model import Model as Model
-    from nmn_core.model import Result as Result
-    from nmn_core.modular import Call as Call
-    from nmn_core.modular import FixedBody as FixedBody
-    from nmn_core.modular import ModularModel as ModularModel
-    from nmn_core.modular import Parts as Parts
-    from nmn_core.parser_training import train_parser as train_parser
-    from nmn_core.parsing import Parser as Parser
-    from nmn_core.parsing import ParserBlueprint as ParserBlueprint
-    from nmn_core.parsing import load_parser as load_parser
-    from nmn_core.pictures import find_picture as find_picture
-    from nmn_core.regions import RegionFiles as RegionFiles
-    from nmn_core.regions import Regions as Regions
-    from nmn_core.regions import RegionSource as RegionSource
-    from nmn_core.regions import write_regions as write_regions
+    from nmn_core.learning.training import train as train
+    from nmn_core.network.batch import Batch as Batch
+    from nmn_core.network.geometry import POSITION_SIZE as POSITION_SIZE
+    from nmn_core.network.geometry import Place as Place
+    from nmn_core.network.geometry import positions as positions
+    from nmn_core.network.layers import Projection as Projection
+    from nmn_core.network.layers import Readout as Readout
+    from nmn_core.network.layers import RegionCall as RegionCall
+    from nmn_core.network.layers import RegionParts as RegionParts
+    from nmn_core.network.model import Blueprint as Blueprint
+    from nmn_core.network.model import Model as Model
+    from nmn_core.network.model import Result as Result
+    from nmn_core.network.modular import Call as Call
+    from nmn_core.network.modular import FixedBody as FixedBody
+    from nmn_core.network.modular import ModularModel as ModularModel
+    from nmn_core.network.modular import Parts as Parts
+    from nmn_core.network.values import Display as Display
+    from nmn_core.network.values import Exact as Exact
+    from nmn_core.network.values import ValueType as ValueType
+    from nmn_core.network.values import logit as logit
+    from nmn_core.parsers.grammar import Grammar as Grammar
+    from nmn_core.parsers.parser_training import train_parser as train_parser
+    from nmn_core.parsers.parsing import Parser as Parser
+    from nmn_core.parsers.parsing import ParserBlueprint as ParserBlueprint
+    from nmn_core.parsers.parsing import load_parser as load_parser
     from nmn_core.registry import code_stamp as code_stamp
     from nmn_core.registry import register_plugin as register_plugin
     from nmn_core.run import Run as Run
     from nmn_core.run import load_run as load_run
-    from nmn_core.training import train as train
-    from nmn_core.values import Display as Display
-    from nmn_core.values import Exact as Exact
-    from nmn_core.values import ValueType as ValueType
-    from nmn_core.values import logit as logit
+    from nmn_core.teaching.matching import Matcher as Matcher
 
 __all__ = ["Register", "hookimpl", *_HOMES]
 

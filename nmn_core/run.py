@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from nmn_core.blind import BlindBaseline
-from nmn_core.data import Data, derived_questions
-from nmn_core.feature_store import Scaling
-from nmn_core.features import LOCAL, Features, locate_encoder
+from nmn_core.datasets.data import Data, derived_questions
+from nmn_core.datasets.questions import Questions
+from nmn_core.datasets.regions import RegionSource
+from nmn_core.encoding.feature_store import Scaling
+from nmn_core.encoding.features import LOCAL, Features, locate_encoder
+from nmn_core.encoding.inputs import Imagery, Inputs, Senses
 from nmn_core.files import atomic, read_record, write_text
 from nmn_core.hardware import Hardware
-from nmn_core.inputs import Imagery, Inputs, Senses
-from nmn_core.matching import Matcher
-from nmn_core.model import Blueprint, Model
-from nmn_core.questions import Questions
-from nmn_core.regions import RegionSource
+from nmn_core.network.model import Blueprint, Model
 from nmn_core.registry import code_stamp, load, registry
 from nmn_core.run_folder import RunFolder, RunImages
+from nmn_core.scores.blind import BlindBaseline
 from nmn_core.seeds import seeded
 from nmn_core.settings import settings_of
+from nmn_core.teaching.matching import Matcher
 from nmn_core.weights import load_weights, read_tensors, write_tensors
 from nmn_schemas import FeatureSpec, MatcherSpec, ModelSpec, ModuleSpec, NmnError, Program, RunConfig, ValueTypeSpec
 from nmn_schemas.run_record import RUN_FORMAT, RunRecord, Vocabulary
 
 if TYPE_CHECKING:
-    from nmn_core.explanation import Explanation
-    from nmn_core.inspection import Inspection
-    from nmn_core.parsing import Parser
+    from nmn_core.explaining.explanation import Explanation
+    from nmn_core.explaining.inspection import Inspection
+    from nmn_core.parsers.parsing import Parser
 
 PROBE_TOLERANCE = 0.1  # bfloat16 moves the probe vector a little
 
@@ -135,7 +135,7 @@ class Run:
         self, split: str | None = None, data: Data | str | Path | None = None, **options: Any
     ) -> dict[str, Any]:
         """The figures of `nmn eval --json`."""
-        from nmn_core.evaluation import evaluate
+        from nmn_core.scores.evaluation import evaluate
 
         return evaluate(self, self._opened(data), split, **options)
 
@@ -143,7 +143,7 @@ class Run:
         self, split: str | None = None, data: Data | str | Path | None = None, parser: "Parser | None" = None
     ) -> Iterator[tuple[str, str]]:
         """(question id, answer) for each question of a split."""
-        from nmn_core.prediction import predict
+        from nmn_core.scores.prediction import predict
 
         return predict(self, self._opened(data), split, parser)
 
@@ -151,7 +151,7 @@ class Run:
         self, program: Program | str, image: str, question: str | None = None, data: Data | str | Path | None = None
     ) -> "Inspection":
         """Runs one program on one image of the data, and returns every step's value."""
-        from nmn_core.inspection import inspect_program
+        from nmn_core.explaining.inspection import inspect_program
 
         return inspect_program(self, self._opened(data), program, image, question)
 
@@ -165,13 +165,13 @@ class Run:
         boxes: str | Path | None = None,
     ) -> "Inspection":
         """Answers one question about an image of the data or a picture file, as `nmn ask` does."""
-        from nmn_core.asking import ask
+        from nmn_core.explaining.asking import ask
 
         return ask(self, image, question, program, parser, lambda: self._opened(data), Path(boxes) if boxes else None)
 
     def explain(self, split: str | None = None, data: Data | str | Path | None = None, **options: Any) -> "Explanation":
         """The traces of `nmn explain`. The options are `questions`, `wrong`, `modules`, `limit` and `parser`."""
-        from nmn_core.explanation import explain
+        from nmn_core.explaining.explanation import explain
 
         return explain(self, self._opened(data), split, **options)
 

@@ -4,8 +4,8 @@ import pytest
 
 from conftest import TINY
 from nmn_core import train
-from nmn_core.parser_training import train_parser
-from nmn_core.parsing import load_parser
+from nmn_core.parsers.parser_training import train_parser
+from nmn_core.parsers.parsing import load_parser
 from nmn_schemas import format_program
 
 COUNT = "Count(Select[star])"

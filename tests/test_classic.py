@@ -8,7 +8,7 @@ import torch
 
 from conftest import TINY
 from nmn_core import load_data, load_run, train
-from nmn_core.questions import Questions
+from nmn_core.datasets.questions import Questions
 from nmn_core.registry import registry
 from nmn_core.run import rewritten
 from nmn_plugins.models.classic_nmn import ClassicSettings

@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 
 from conftest import sets
 from nmn_core import Regions, load_data, train, write_regions
-from nmn_core.backbone import Backbone
-from nmn_core.pretrained import quiet_transformers
-from nmn_core.teacher import Teacher
+from nmn_core.encoding.backbone import Backbone
+from nmn_core.encoding.pretrained import quiet_transformers
+from nmn_core.teaching.teacher import Teacher
 from nmn_schemas import NmnError, Scene, format_program
 
 OBJECTS = [

@@ -7,13 +7,13 @@ import torch
 
 from conftest import TINY, sets
 from nmn_core import load_run, train
-from nmn_core.loader import load_batches
-from nmn_core.optimizer import Optimizer
-from nmn_core.prediction import run_batches
+from nmn_core.learning.loader import load_batches
+from nmn_core.learning.optimizer import Optimizer
+from nmn_core.learning.trainer import Trainer
+from nmn_core.learning.training import prepare_course
+from nmn_core.learning.training_set import TrainingSet
 from nmn_core.run import rewritten
-from nmn_core.trainer import Trainer
-from nmn_core.training import prepare_course
-from nmn_core.training_set import TrainingSet
+from nmn_core.scores.prediction import run_batches
 from nmn_core.weights import read_tensors
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

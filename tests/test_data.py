@@ -8,7 +8,7 @@ import pytest
 
 from conftest import TINY, sets
 from nmn_core import Regions, load_data, write_regions
-from nmn_core.blind import BlindBaseline, program_keys
+from nmn_core.scores.blind import BlindBaseline, program_keys
 from nmn_core.settings import build_config, read_config_file
 from nmn_plugins.datasets.demo.world import render
 from nmn_schemas import Example, NmnError, Scene, parse_program
@@ -26,7 +26,7 @@ def test_the_demo_uses_all_modules_with_balanced_answers_and_imperfect_boxes():
     assert set(questions.modules) == set(built_in_modules())
     answers = Counter(each.answer for each in questions)
     assert abs(answers["yes"] - answers["no"]) < 0.15 * answers["yes"]
-    from nmn_core.matching import Alignment
+    from nmn_core.teaching.matching import Alignment
 
     pairs = zip(questions.images, data.dataset.regions(["train"]).read(questions.images), strict=True)
     alignments = [Alignment(Scene(scenes[image]), regions.corners, None) for image, regions in pairs]

@@ -6,11 +6,11 @@ import torch
 
 from conftest import TINY
 from nmn_core import load_run, train
-from nmn_core.batch import Guidance
-from nmn_core.multi_task_loss import Losses, MultiTaskLoss, module_losses
-from nmn_core.questions import Questions
-from nmn_core.region_matrix import RegionMatrix, Rows
-from nmn_core.teacher_forcing import flip_coins, forcing_probability
+from nmn_core.datasets.questions import Questions
+from nmn_core.network.batch import Guidance
+from nmn_core.network.region_matrix import RegionMatrix, Rows
+from nmn_core.teaching.multi_task_loss import Losses, MultiTaskLoss, module_losses
+from nmn_core.teaching.teacher_forcing import flip_coins, forcing_probability
 from nmn_schemas import Example, RunConfig, parse_program
 from programs import built_in_modules, random_program
 

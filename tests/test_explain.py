@@ -13,9 +13,9 @@ from playwright.sync_api import sync_playwright
 
 from conftest import TINY
 from nmn_core import Regions, train, write_regions
-from nmn_core.export import write_split
-from nmn_core.regions import overlaps
-from nmn_core.trace_layout import COLORS, FADING, lay_out
+from nmn_core.datasets.export import write_split
+from nmn_core.datasets.regions import overlaps
+from nmn_core.explaining.trace_layout import COLORS, FADING, lay_out
 from nmn_schemas import Example, GraphObject, SceneGraph, parse_program
 
 ODD = "</script><img src=x onerror=\"document.title='ran'\"> & {{ 7*7 }} $\\frac{ $ é 猫"

@@ -10,9 +10,9 @@ from PIL import Image
 from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig, ResNetModel
 
 from nmn_core import RegionFiles, load_run, train
-from nmn_core.export import write_split
-from nmn_core.extraction import extract_features
-from nmn_core.regions import overlaps
+from nmn_core.datasets.export import write_split
+from nmn_core.datasets.regions import overlaps
+from nmn_core.encoding.extraction import extract_features
 from nmn_schemas import Example, parse_program
 
 RESNET = {"embedding_size": 8, "hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}

@@ -8,10 +8,10 @@ import torch
 from conftest import TINY, sets
 from nmn_core import Regions, load_run, train
 from nmn_core.arrays import Arrays
-from nmn_core.feature_store import _fill
-from nmn_core.features import Features
+from nmn_core.encoding.feature_store import _fill
+from nmn_core.encoding.features import Features
+from nmn_core.encoding.pretrained import quiet_transformers
 from nmn_core.hardware import Hardware
-from nmn_core.pretrained import quiet_transformers
 from nmn_core.registry import registry
 from nmn_plugins.features.fasttext.encoder import FastText
 from nmn_plugins.features.lxmert.encoder import Lxmert

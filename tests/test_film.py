@@ -8,16 +8,16 @@ from transformers import ResNetConfig, ResNetModel
 
 from conftest import TINY
 from nmn_core import Blueprint, load_run, train
-from nmn_core.data import Data
-from nmn_core.guide import Guide
+from nmn_core.datasets.data import Data
+from nmn_core.datasets.questions import Questions
+from nmn_core.encoding.inputs import Inputs, Senses, question_tokens
 from nmn_core.hardware import Hardware
-from nmn_core.inputs import Inputs, Senses, question_tokens
-from nmn_core.optimizer import Optimizer
-from nmn_core.questions import Questions
-from nmn_core.raw_layers import with_coordinates
-from nmn_core.recipe import resolve
+from nmn_core.learning.optimizer import Optimizer
+from nmn_core.learning.recipe import resolve
+from nmn_core.network.raw_layers import with_coordinates
 from nmn_core.run import find_imagery
 from nmn_core.settings import settings_of
+from nmn_core.teaching.guide import Guide
 from nmn_plugins.models.film.network import Block, Network
 from nmn_schemas import NmnError
 from nmn_schemas.run_record import Vocabulary

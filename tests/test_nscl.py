@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from nmn_core import Regions, load_data, train, write_regions
-from nmn_core.export import REGIONS_NAME, write_split
-from nmn_core.prediction import run_batches
-from nmn_core.synthesizer import Lexicon, Synthesizer
-from nmn_core.teacher import Teacher
+from nmn_core.datasets.export import REGIONS_NAME, write_split
+from nmn_core.datasets.synthesizer import Lexicon, Synthesizer
+from nmn_core.scores.prediction import run_batches
+from nmn_core.teaching.teacher import Teacher
 from nmn_plugins.datasets.demo.world import draw_scene
 from nmn_plugins.models.nscl.bodies import counts
 from nmn_plugins.models.nscl.perception import Percepts

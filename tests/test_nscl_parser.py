@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from nmn_core import load_data
-from nmn_core.export import write_split
-from nmn_core.parser_evaluation import evaluate_parser, parser_data
-from nmn_core.parser_training import train_parser
-from nmn_core.parsing import load_parser, parser_examples
+from nmn_core.datasets.export import write_split
+from nmn_core.parsers.parser_evaluation import evaluate_parser, parser_data
+from nmn_core.parsers.parser_training import train_parser
+from nmn_core.parsers.parsing import load_parser, parser_examples
 from nmn_plugins.models.nscl.writers import FaithfulWriter
 from nmn_schemas import NmnError, format_program, parse_program
 

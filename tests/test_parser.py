@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from conftest import TINY
-from nmn_core import prediction, prediction_file
-from nmn_core.export import write_split
-from nmn_core.parser_training import train_parser
-from nmn_core.parsing import load_parser
-from nmn_core.regions import write_regions
+from nmn_core.datasets.export import write_split
+from nmn_core.datasets.regions import write_regions
+from nmn_core.parsers.parser_training import train_parser
+from nmn_core.parsers.parsing import load_parser
+from nmn_core.scores import prediction, prediction_file
 from nmn_schemas import Example, format_program
 from nmn_schemas.program import check_program
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from nmn_core.data import load_data
-from nmn_core.grammar import Grammar
+from nmn_core.datasets.data import load_data
+from nmn_core.parsers.grammar import Grammar
 from nmn_core.registry import registry
 from nmn_plugins.parsers.generator.alignment import align
 from nmn_schemas import ModuleSpec, NmnError, Slot, format_program, parse_program

@@ -12,8 +12,8 @@ import pytest
 
 from conftest import sets
 from nmn_core import hookimpl
-from nmn_core.parser_training import train_parser
-from nmn_core.parsing import load_parser
+from nmn_core.parsers.parser_training import train_parser
+from nmn_core.parsers.parsing import load_parser
 from nmn_core.registry import register_plugin, registry
 from nmn_plugins.parsers.generator.network import Generator
 from nmn_schemas import ModuleSpec, NmnError, Slot, format_program

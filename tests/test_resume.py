@@ -41,7 +41,7 @@ def train_with_own_cache(folder):
 
 def start(folder):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["nmn_core.training", "gensim.models", "torch._dynamo"])
+    context.set_forkserver_preload(["nmn_core.learning.training", "gensim.models", "torch._dynamo"])
     process = context.Process(target=train_with_own_cache, args=(folder,))
     process.start()
     return process

@@ -6,7 +6,7 @@ import pytest
 
 from nmn_core import load_data
 from nmn_core.registry import registry
-from nmn_core.teacher import Teacher
+from nmn_core.teaching.teacher import Teacher
 from nmn_plugins.datasets.shapes.queries import query_program
 from nmn_schemas import GraphObject, ModuleSpec, NmnError, Scene, SceneGraph, format_program
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from nmn_core import Regions
-from nmn_core.matching import Alignment
-from nmn_core.teacher import Teacher
-from nmn_core.weak_teacher import detected_graph
+from nmn_core.teaching.matching import Alignment
+from nmn_core.teaching.teacher import Teacher
+from nmn_core.teaching.weak_teacher import detected_graph
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.matchers.matchers import Hard, Soft
 from nmn_plugins.modules.attention.value import Attention

@@ -6,10 +6,10 @@ import pytest
 
 from conftest import TINY, sets
 from nmn_core import load_run, train
-from nmn_core.blame import blame
-from nmn_core.evaluation import teacher_guide
-from nmn_core.prediction import predict_rows
-from nmn_core.sampler import Sampler, program_difficulty
+from nmn_core.learning.sampler import Sampler, program_difficulty
+from nmn_core.scores.blame import blame
+from nmn_core.scores.evaluation import teacher_guide
+from nmn_core.scores.prediction import predict_rows
 from nmn_schemas import NmnError, RunConfig
 from programs import copy_of_demo, rewrite_lines
 
@@ -97,7 +97,7 @@ def test_the_curriculum_starts_easy_and_replays(tiny_run):
 
 
 def test_synthesized_questions_leave_held_out_images_alone(tmp_path):
-    from nmn_core.training_set import TrainingSet
+    from nmn_core.learning.training_set import TrainingSet
 
     training = TrainingSet(train(tmp_path / "run", settings=TINY, synthesize=3, curriculum=True).data())
     assert len(training.rows) - len(training.given_rows) == 3 * 36

@@ -53,8 +53,8 @@ def ablate(
         epochs=epochs,
         device=device,
     )
-    from nmn_core.ablation import ablate
-    from nmn_core.ablation_report import markdown
+    from nmn_core.learning.ablation import ablate
+    from nmn_core.learning.ablation_report import markdown
 
     summary = ablate(out, seeds, resume, settings, named, jobs)
     if as_json:

@@ -30,7 +30,7 @@ def concepts(
 ) -> None:
     """List the concepts that a concept learner sees in an image, or score them against the scene graphs."""
     from nmn_core import load_run
-    from nmn_core.concepts import concept_accuracy, list_concepts
+    from nmn_core.scores.concepts import concept_accuracy, list_concepts
 
     run = load_run(path, device or "auto", any_regions=any_regions)
     opened = run.data(data, dataset, regions)

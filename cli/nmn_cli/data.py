@@ -22,7 +22,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Read every split and list all problems, with the teacher's accuracy and the detector's coverage."""
-    from nmn_core.data_check import check_data
+    from nmn_core.datasets.data_check import check_data
     from nmn_core.settings import build_config
 
     report = check_data(
@@ -87,7 +87,7 @@ def synthesize(
 ) -> None:
     """Make questions, with programs and answers, for a dataset's scene graphs."""
     from nmn_core import load_data
-    from nmn_core.export import synthesize_dataset
+    from nmn_core.datasets.export import synthesize_dataset
 
     data = load_data(folder, options.requested(None, assignments, dataset=dataset, regions=regions, modules=modules))
     made = synthesize_dataset(data, out, per_image, seed, test_share, split or data.train_splits)

@@ -39,7 +39,7 @@ def evaluate(
 ) -> None:
     """Score a run: accuracy beside the blind baseline, each module, and the dataset's official scores."""
     from nmn_core import load_run
-    from nmn_core.parsing import load_parser
+    from nmn_core.parsers.parsing import load_parser
 
     run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
     loaded = load_parser(parser, run.hardware) if parser else None
@@ -81,9 +81,9 @@ def predict(
         print(f"{out} is finished already.")
         return
     from nmn_core import load_run
-    from nmn_core.parsing import load_parser
-    from nmn_core.prediction import Prediction
-    from nmn_core.prediction_file import write_prediction
+    from nmn_core.parsers.parsing import load_parser
+    from nmn_core.scores.prediction import Prediction
+    from nmn_core.scores.prediction_file import write_prediction
 
     run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
     loaded = load_parser(parser, run.hardware) if parser else None
@@ -104,7 +104,7 @@ def score(
 ) -> None:
     """Score a file of predictions, with the dataset's official scores where it has them."""
     from nmn_core import load_data
-    from nmn_core.scoring import score_file
+    from nmn_core.scores.scoring import score_file
 
     scores = score_file(file, load_data(data, options.requested(None, assignments, dataset=dataset)), split)
     (print_json if as_json else print_scores)(scores)

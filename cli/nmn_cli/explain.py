@@ -7,7 +7,7 @@ from nmn_cli import options
 from nmn_cli.output import examples, group, print_json
 
 if TYPE_CHECKING:
-    from nmn_core.inspection import Inspection
+    from nmn_core.explaining.inspection import Inspection
 
 app = group()
 
@@ -47,7 +47,7 @@ def explain(
 ) -> None:
     """Draw a run's reasoning: each step on the image, the teacher's value, and the step to blame for a mistake."""
     from nmn_core import load_run
-    from nmn_core.trace_files import check_destination, is_figure
+    from nmn_core.explaining.trace_files import check_destination, is_figure
 
     check_destination(out, overwrite)
     run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
@@ -93,7 +93,7 @@ def ask(
     """Answer one question, and print the program, each step and the answer's confidence."""
     from nmn_core import load_run
     from nmn_core.console import say
-    from nmn_core.trace_files import check_destination
+    from nmn_core.explaining.trace_files import check_destination
 
     if out:
         check_destination(out, overwrite)

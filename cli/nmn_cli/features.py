@@ -39,7 +39,7 @@ def extract(
     as_json: options.Json = False,
 ) -> None:
     """Find the objects in each picture with a pretrained detector, and write their boxes and features."""
-    from nmn_core.extraction import extract_features
+    from nmn_core.encoding.extraction import extract_features
 
     report = extract_features(images, out, boxes, detector, backbone, max_regions, device or "auto", overwrite)
     if as_json:

@@ -64,8 +64,8 @@ def train(
 
     if "data" not in settings and not resume:
         say("No --data was given, so this trains on the built-in demo. For GQA: nmn parser train --data path/to/gqa")
-    from nmn_core.parser_training import train_parser
-    from nmn_core.parsing import ParserFolder
+    from nmn_core.parsers.parser_training import train_parser
+    from nmn_core.parsers.parsing import ParserFolder
 
     folder = ParserFolder(train_parser(out, resume, settings))
     if not console.quiet:  # One process of several speaks.
@@ -87,8 +87,8 @@ def evaluate(
 ) -> None:
     """Score a parser's programs against the dataset's, and show its first mistakes."""
     from nmn_core.hardware import Hardware
-    from nmn_core.parser_evaluation import evaluate_parser, parser_data
-    from nmn_core.parsing import load_parser
+    from nmn_core.parsers.parser_evaluation import evaluate_parser, parser_data
+    from nmn_core.parsers.parsing import load_parser
 
     parser = load_parser(path, Hardware(device or "auto"))
     report = evaluate_parser(parser, parser_data(parser, data, dataset), split)
@@ -109,7 +109,7 @@ def parse(
 ) -> None:
     """Print each question's program, one a line, as `nmn ask --program` takes it."""
     from nmn_core.hardware import Hardware
-    from nmn_core.parsing import load_parser
+    from nmn_core.parsers.parsing import load_parser
     from nmn_schemas import format_program
 
     programs = list(map(format_program, load_parser(path, Hardware(device or "auto")).parse(questions)))

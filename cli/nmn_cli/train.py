@@ -82,7 +82,7 @@ def train(
 
     if not (settings.keys() & {"data", "init"} or resume):
         say("No --data was given, so this trains on the built-in demo. For GQA: nmn train --data path/to/gqa")
-    from nmn_core.training import train
+    from nmn_core.learning.training import train
 
     run = train(out, resume, settings)
     if run.hardware.is_main:

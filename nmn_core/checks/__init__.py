@@ -12,7 +12,7 @@ from nmn_core.checks.models import ModelSuite
 from nmn_core.checks.suite import Finding, Suite
 from nmn_core.checks.symbolic import SymbolicSuite
 from nmn_core.checks.values import ValueSuite
-from nmn_core.data import find_dataset
+from nmn_core.datasets.data import find_dataset
 from nmn_core.registry import Plugin, registry
 from nmn_core.settings import build_config, flatten
 from nmn_schemas import NmnError

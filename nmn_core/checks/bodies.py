@@ -11,10 +11,10 @@ from nmn_core.checks.networks import NetworkSuite, Trial, gradients, trainable
 from nmn_core.checks.stage import Stage
 from nmn_core.checks.suite import expect, expect_tensor
 from nmn_core.hardware import Hardware
-from nmn_core.modular import ModularModel
+from nmn_core.network.modular import ModularModel
+from nmn_core.network.schedule import Group
+from nmn_core.network.values import Exact
 from nmn_core.registry import registry
-from nmn_core.schedule import Group
-from nmn_core.values import Exact
 from nmn_schemas import BodySpec, ModelSpec, ModuleSpec, Program, RunConfig, Step
 
 # Each call's question. Questions with several calls catch a body that takes rows of the batch for calls.

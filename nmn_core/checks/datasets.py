@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from nmn_core.checks.suite import Skipped, Suite, check, expect
-from nmn_core.data import Data, find_dataset
-from nmn_core.teacher import Teacher
+from nmn_core.datasets.data import Data, find_dataset
+from nmn_core.teaching.teacher import Teacher
 from nmn_schemas import DatasetSpec, Example, Scene, SceneGraph
 from nmn_schemas.words import normal_answer
 

@@ -11,11 +11,11 @@ from torch import Tensor
 from nmn_core.checks import samples
 from nmn_core.checks.stage import BFLOAT16, FLOAT32
 from nmn_core.checks.suite import Skipped, Suite, check, expect, expect_near, expect_same, expect_tensor
-from nmn_core.data import Data
-from nmn_core.encoder import Corpus, Encoder
-from nmn_core.features import LOCAL, locate_encoder
+from nmn_core.datasets.data import Data
+from nmn_core.datasets.questions import Questions
+from nmn_core.encoding.encoder import Corpus, Encoder
+from nmn_core.encoding.features import LOCAL, locate_encoder
 from nmn_core.hardware import Hardware
-from nmn_core.questions import Questions
 from nmn_core.registry import load
 from nmn_core.settings import settings_of
 from nmn_schemas import Example, FeatureSpec

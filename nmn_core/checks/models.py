@@ -8,11 +8,11 @@ from nmn_core.checks import samples
 from nmn_core.checks.networks import NetworkSuite, Trial, gradients, trainable
 from nmn_core.checks.stage import Stage
 from nmn_core.checks.suite import Skipped, expect, expect_tensor
-from nmn_core.guide import Guide
 from nmn_core.hardware import Hardware
-from nmn_core.model import Result
-from nmn_core.modular import ModularModel, neural_body
+from nmn_core.network.model import Result
+from nmn_core.network.modular import ModularModel, neural_body
 from nmn_core.registry import load, registry
+from nmn_core.teaching.guide import Guide
 from nmn_schemas import DatasetSpec, ModelSpec, ModuleSpec, Program, ProgramBuilder, RunConfig, ValueTypeSpec
 
 DEPTH = 3

@@ -13,7 +13,7 @@ from nmn_core.checks import samples
 from nmn_core.checks.stage import BFLOAT16, FLOAT32, Stage
 from nmn_core.checks.suite import Suite, check, expect, expect_near, expect_same
 from nmn_core.hardware import Hardware
-from nmn_core.model import Model
+from nmn_core.network.model import Model
 from nmn_core.weights import load_weights, named_weights, read_tensors, write_tensors
 from nmn_schemas import ModelSpec
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from nmn_core.encoder import Embedding, Encoder
-from nmn_core.regions import Regions, RegionSource
+from nmn_core.datasets.regions import Regions, RegionSource
+from nmn_core.encoding.encoder import Embedding, Encoder
 from nmn_core.registry import registry
 from nmn_core.seeds import seed_for
 from nmn_schemas import Example, GraphObject, ModuleSpec, Scene, SceneGraph, Step, ValueTypeSpec

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nmn_core.batch import Batch
 from nmn_core.checks import samples
-from nmn_core.feature_store import Scaling
-from nmn_core.features import Features
+from nmn_core.datasets.questions import Questions
+from nmn_core.encoding.feature_store import Scaling
+from nmn_core.encoding.features import Features
+from nmn_core.encoding.inputs import Imagery, Inputs, Senses, question_tokens
 from nmn_core.hardware import Hardware
-from nmn_core.inputs import Imagery, Inputs, Senses, question_tokens
-from nmn_core.model import Blueprint, Model
-from nmn_core.questions import Questions
+from nmn_core.network.batch import Batch
+from nmn_core.network.model import Blueprint, Model
+from nmn_core.network.values import ValueType
 from nmn_core.registry import load, registry
 from nmn_core.seeds import seeded
 from nmn_core.settings import settings_of
-from nmn_core.values import ValueType
 from nmn_schemas import Example, FeatureSpec, MatcherSpec, ModelSpec, ModuleSpec, Program, RunConfig, ValueTypeSpec
 from nmn_schemas.run_record import Vocabulary
 

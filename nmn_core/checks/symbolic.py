@@ -8,8 +8,8 @@ import numpy as np
 from nmn_core.checks import samples
 from nmn_core.checks.stage import handlers
 from nmn_core.checks.suite import Skipped, Suite, check, expect
-from nmn_core.matching import Alignment
 from nmn_core.registry import load, registry
+from nmn_core.teaching.matching import Alignment
 from nmn_schemas import ModuleSpec, Scene, ValueTypeSpec
 
 TRIALS = 120

@@ -6,7 +6,7 @@ from nmn_core.checks.networks import gradients
 from nmn_core.checks.samples import ANSWERS, MORE_REGIONS, REGIONS
 from nmn_core.checks.stage import handlers
 from nmn_core.checks.suite import Suite, check, expect, expect_tensor
-from nmn_core.values import Display, ValueType
+from nmn_core.network.values import Display, ValueType
 
 CALLS = 7
 

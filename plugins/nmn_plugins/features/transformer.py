@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from nmn_core import Corpus
 from nmn_core.console import track
+from nmn_core.encoding.inputs import question_tokens
+from nmn_core.encoding.pretrained import frozen_model, quiet_transformers
 from nmn_core.hardware import Hardware
-from nmn_core.inputs import question_tokens
-from nmn_core.pretrained import frozen_model, quiet_transformers
 from nmn_schemas import NmnError
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")

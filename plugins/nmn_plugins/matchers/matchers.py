@@ -4,8 +4,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Matcher, logit
-from nmn_core.matching import best_boxes, near_boxes
-from nmn_core.values import EPSILON
+from nmn_core.network.values import EPSILON
+from nmn_core.teaching.matching import best_boxes, near_boxes
 
 NEVER = -1e4
 

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from nmn_core import Dataset, RegionFiles, Regions, RegionSource, cached, write_regions
-from nmn_core.backbone import Backbone
 from nmn_core.console import say, track
-from nmn_core.dataset import RECORD_ERRORS
+from nmn_core.datasets.dataset import RECORD_ERRORS
+from nmn_core.datasets.pictures import find_picture
+from nmn_core.encoding.backbone import Backbone
 from nmn_core.files import json_items, stamp
-from nmn_core.pictures import find_picture
 from nmn_plugins.datasets.clevr.programs import convert
 from nmn_plugins.datasets.clevr.scenes import BOXES, image_id, scene_graph
 from nmn_schemas import Example, NmnError, SceneGraph

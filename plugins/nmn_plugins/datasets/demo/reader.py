@@ -4,11 +4,11 @@ import numpy as np
 
 from nmn_core import cached, write_regions
 from nmn_core.console import say, track
-from nmn_core.dataset import DatasetOptions
-from nmn_core.export import PICTURES_NAME, REGIONS_NAME, write_split
+from nmn_core.datasets.dataset import DatasetOptions
+from nmn_core.datasets.export import PICTURES_NAME, REGIONS_NAME, write_split
+from nmn_core.datasets.synthesizer import Lexicon, Synthesizer
 from nmn_core.registry import code_stamp
 from nmn_core.seeds import seed_for
-from nmn_core.synthesizer import Lexicon, Synthesizer
 from nmn_plugins.datasets.demo.detector import EXTRACTOR, detect
 from nmn_plugins.datasets.demo.world import draw_scene, render
 from nmn_plugins.datasets.jsonl.reader import Jsonl

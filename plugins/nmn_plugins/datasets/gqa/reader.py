@@ -7,9 +7,9 @@ from typing import Any
 from PIL import Image
 
 from nmn_core import Dataset, RegionSource
-from nmn_core.dataset import RECORD_ERRORS
+from nmn_core.datasets.dataset import RECORD_ERRORS
+from nmn_core.datasets.pictures import find_picture
 from nmn_core.files import json_entries
-from nmn_core.pictures import find_picture
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions
 from nmn_plugins.datasets.gqa.scores import official_scores

@@ -12,7 +12,7 @@ import numpy as np
 
 from nmn_core import RegionFiles, Regions, RegionSource, cached, write_regions
 from nmn_core.console import say, track
-from nmn_core.dataset import RECORD_ERRORS
+from nmn_core.datasets.dataset import RECORD_ERRORS
 from nmn_core.files import json_entries, stamp
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain

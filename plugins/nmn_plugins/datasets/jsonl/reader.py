@@ -5,10 +5,10 @@ from typing import TypeVar
 from PIL import Image
 
 from nmn_core import Dataset, RegionFiles, RegionSource
-from nmn_core.dataset import RECORD_ERRORS
-from nmn_core.export import PICTURES_NAME, QUESTIONS_SUFFIX, REGIONS_NAME, SCENES_SUFFIX
+from nmn_core.datasets.dataset import RECORD_ERRORS
+from nmn_core.datasets.export import PICTURES_NAME, QUESTIONS_SUFFIX, REGIONS_NAME, SCENES_SUFFIX
+from nmn_core.datasets.pictures import find_picture
 from nmn_core.files import text_lines
-from nmn_core.pictures import find_picture
 from nmn_schemas import Example, SceneGraph
 from nmn_schemas.example import QuestionRecord
 

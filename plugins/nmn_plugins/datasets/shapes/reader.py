@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from nmn_core import Dataset
-from nmn_core.dataset import DatasetOptions
+from nmn_core.datasets.dataset import DatasetOptions
 from nmn_core.files import text_lines
 from nmn_plugins.datasets.shapes.queries import query_program
 from nmn_schemas import Example, NmnError

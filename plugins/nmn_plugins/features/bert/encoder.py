@@ -5,8 +5,8 @@ import numpy as np
 from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, Regions
+from nmn_core.encoding.pretrained import download, quiet_transformers
 from nmn_core.hardware import Hardware
-from nmn_core.pretrained import download, quiet_transformers
 from nmn_plugins.features import transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
 from nmn_schemas.words import normal_question

@@ -8,9 +8,9 @@ import torch
 
 from nmn_core import Corpus, Embedding, Encoder, Regions, cached
 from nmn_core.arrays import Arrays, write_arrays
+from nmn_core.encoding.inputs import question_tokens
 from nmn_core.files import stamp
 from nmn_core.hardware import Hardware
-from nmn_core.inputs import question_tokens
 from nmn_core.seeds import text_hash
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain

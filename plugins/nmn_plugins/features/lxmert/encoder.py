@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, Regions
+from nmn_core.encoding.pretrained import download
 from nmn_core.hardware import Hardware
-from nmn_core.pretrained import download
 from nmn_plugins.features import transformer
 from nmn_plugins.features.lxmert.pretraining import pretrain_lxmert, stack_regions
 from nmn_schemas import NmnError

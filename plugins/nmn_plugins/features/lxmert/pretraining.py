@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from nmn_core import Corpus, Regions
-from nmn_core.feature_store import Scaling
+from nmn_core.encoding.feature_store import Scaling
+from nmn_core.encoding.pretrained import quiet_transformers
 from nmn_core.hardware import Hardware
-from nmn_core.pretrained import quiet_transformers
 from nmn_plugins.features import transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
 from nmn_plugins.features.transformer import IGNORED, MASKED

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Batch, Blueprint, Call, Model, ModularModel, Parts, Result
-from nmn_core.model import DataSize
-from nmn_core.multi_task_loss import Losses
-from nmn_core.raw_layers import QuestionEncoder, centred, with_coordinates
-from nmn_core.schedule import Group
+from nmn_core.network.model import DataSize
+from nmn_core.network.raw_layers import QuestionEncoder, centred, with_coordinates
+from nmn_core.network.schedule import Group
+from nmn_core.teaching.multi_task_loss import Losses
 from nmn_plugins.models.classic_nmn import ClassicSettings
 from nmn_plugins.models.classic_nmn.bodies import PictureCall
 from nmn_plugins.models.classic_nmn.dependency import question_tree

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Batch, Blueprint, Model, Result
-from nmn_core.inputs import Inputs
-from nmn_core.model import DataSize
-from nmn_core.raw_layers import QuestionEncoder, centred, with_coordinates
+from nmn_core.encoding.inputs import Inputs
+from nmn_core.network.model import DataSize
+from nmn_core.network.raw_layers import QuestionEncoder, centred, with_coordinates
 from nmn_plugins.models.film.resnet import ResNetFeatures
 from nmn_schemas import RunConfig
 

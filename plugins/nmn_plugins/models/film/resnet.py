@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core.backbone import Backbone
+from nmn_core.encoding.backbone import Backbone
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
 

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Batch, Blueprint, Call, ModularModel, RegionCall, RegionParts, Result
-from nmn_core.inputs import Inputs
-from nmn_core.layers import RegionContext
-from nmn_core.model import DataSize
-from nmn_core.multi_task_loss import Losses
-from nmn_core.schedule import Group
+from nmn_core.encoding.inputs import Inputs
+from nmn_core.network.layers import RegionContext
+from nmn_core.network.model import DataSize
+from nmn_core.network.schedule import Group
+from nmn_core.teaching.multi_task_loss import Losses
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 from nmn_schemas import RunConfig
 

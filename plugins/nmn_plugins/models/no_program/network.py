@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from nmn_core import Batch, Blueprint, Model, Projection, Result
-from nmn_core.model import DataSize
+from nmn_core.network.model import DataSize
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 from nmn_schemas import RunConfig
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Exact, FixedBody, Parts, logit
-from nmn_core.values import EPSILON
+from nmn_core.network.values import EPSILON
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.perception import none_of
 from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from nmn_core import Batch, Call
-from nmn_core.schedule import Group
+from nmn_core.network.schedule import Group
 from nmn_plugins.models.nscl.perception import MARGIN, SHARPNESS, Percepts
 from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE, Taxonomy
 from nmn_schemas import ModuleSpec

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import rnn
 
+from nmn_core.encoding.inputs import FIRST_TOKEN
 from nmn_core.files import read_record, write_text
-from nmn_core.inputs import FIRST_TOKEN
-from nmn_core.parsing import Parser, ParserBlueprint, has_words, parser_examples
-from nmn_core.training_set import TrainingSet
+from nmn_core.learning.training_set import TrainingSet
+from nmn_core.parsers.parsing import Parser, ParserBlueprint, has_words, parser_examples
 from nmn_plugins.models.nscl.reading import DOMAINS, Reading, Wordbook
 from nmn_plugins.models.nscl.writers import Writer
 from nmn_schemas import Example, Program

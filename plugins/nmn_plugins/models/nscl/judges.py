@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from nmn_core import load_run
-from nmn_core.prediction import predict_rows
-from nmn_core.questions import Questions
-from nmn_core.teacher import Teacher
-from nmn_core.training_set import TrainingSet
+from nmn_core.datasets.questions import Questions
+from nmn_core.learning.training_set import TrainingSet
+from nmn_core.scores.prediction import predict_rows
+from nmn_core.teaching.teacher import Teacher
 from nmn_schemas import Example, NmnError, Program, Scene
 
 Attempt = tuple[Example, Program]

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from nmn_core import Batch, Blueprint, Call, ModularModel, Parts
-from nmn_core.concepts import Concepts, ListsConcepts
-from nmn_core.executor import Trace
-from nmn_core.inputs import Inputs
-from nmn_core.model import DataSize
-from nmn_core.schedule import Group
+from nmn_core.encoding.inputs import Inputs
+from nmn_core.network.executor import Trace
+from nmn_core.network.model import DataSize
+from nmn_core.network.schedule import Group
+from nmn_core.scores.concepts import Concepts, ListsConcepts
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.perception import Perception, Percepts
 from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy

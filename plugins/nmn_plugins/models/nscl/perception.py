@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Blueprint
-from nmn_core.batch import RegionBatch
-from nmn_core.geometry import POSITION_SIZE, RELATION_SIZE, box_overlaps, positions, relative
+from nmn_core.network.batch import RegionBatch
+from nmn_core.network.geometry import POSITION_SIZE, RELATION_SIZE, box_overlaps, positions, relative
 from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
 
 MARGIN = 0.15  # the cosine at which a concept is as likely as not

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
 
-from nmn_core.inputs import FIRST_TOKEN, question_tokens
+from nmn_core.encoding.inputs import FIRST_TOKEN, question_tokens
 from nmn_schemas import Slot
 from nmn_schemas.declarations import Domain
 

@@ -7,9 +7,9 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from nmn_core.parsing import ParserBlueprint
-from nmn_core.synthesizer import Lexicon
-from nmn_core.training_set import TrainingSet
+from nmn_core.datasets.synthesizer import Lexicon
+from nmn_core.learning.training_set import TrainingSet
+from nmn_core.parsers.parsing import ParserBlueprint
 from nmn_plugins.models.nscl.gru import NEVER, GruParser
 from nmn_plugins.models.nscl.judges import Attempt, RunJudge, SceneJudge
 from nmn_plugins.models.nscl.writers import FaithfulWriter

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nmn_core.inputs import Inputs
+from nmn_core.encoding.inputs import Inputs
 from nmn_schemas.run_record import Vocabulary
 
 NONE = -1

@@ -1,6 +1,6 @@
 """One program being written. An output is one of the symbols, one of all concepts, or a unit of the question."""
 
-from nmn_core.grammar import Choice, Grammar
+from nmn_core.parsers.grammar import Choice, Grammar
 from nmn_plugins.models.nscl.reading import Reading, Wordbook
 from nmn_schemas import ModuleSpec, Slot
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Projection, Readout, RegionCall, RegionParts
-from nmn_core.counting import SoftCount
-from nmn_core.geometry import (
+from nmn_core.network.counting import SoftCount
+from nmn_core.network.geometry import (
     POSITION_SIZE,
     RELATION_SIZE,
     Relation,
@@ -15,7 +15,7 @@ from nmn_core.geometry import (
     positions,
     relative,
 )
-from nmn_core.values import EPSILON
+from nmn_core.network.values import EPSILON
 
 OPTIONS = ("first", "second")
 NEVER = -30.0

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Display, ValueType
-from nmn_core.values import EPSILON
+from nmn_core.network.values import EPSILON
 
 SHOWN = 5
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts
-from nmn_core.geometry import Relation, position_layer, positions
+from nmn_core.network.geometry import Relation, position_layer, positions
 
 
 class Select(nn.Module):

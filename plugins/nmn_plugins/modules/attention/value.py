@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from nmn_core import Display, ValueType
-from nmn_core.matching import Alignment
+from nmn_core.teaching.matching import Alignment
 from nmn_schemas import Objects
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, logit
-from nmn_core.geometry import Relation, focus, position_layer, positions
+from nmn_core.network.geometry import Relation, focus, position_layer, positions
 
 
 class Exist(nn.Module):

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Display, ValueType, logit
-from nmn_core.matching import Alignment
+from nmn_core.teaching.matching import Alignment
 
 _TARGETS = {truth: np.array([truth]) for truth in (False, True)}
 

@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nmn_core.encoding.inputs import question_tokens
+from nmn_core.encoding.pretrained import download, frozen_model, quiet_transformers
 from nmn_core.files import read_record, write_text
 from nmn_core.hardware import Hardware
-from nmn_core.inputs import question_tokens
-from nmn_core.pretrained import download, frozen_model, quiet_transformers
 from nmn_plugins.parsers.generator import GeneratorSettings
 from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
 from nmn_plugins.parsers.generator.lessons import Reading, stacked

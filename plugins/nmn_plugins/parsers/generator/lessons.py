@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmn_core.grammar import Choice, Grammar
+from nmn_core.parsers.grammar import Choice, Grammar
 from nmn_plugins.parsers.generator.alignment import align
 from nmn_plugins.parsers.generator.lexicon import EXACT, Finder
 from nmn_schemas import Program

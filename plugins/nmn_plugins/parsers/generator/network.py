@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core.features import LOCAL
+from nmn_core.encoding.features import LOCAL
 from nmn_core.files import read_record, write_text
-from nmn_core.grammar import Choice
-from nmn_core.parsing import Parser, ParserBlueprint, parser_examples
-from nmn_core.training_set import TrainingSet
+from nmn_core.learning.training_set import TrainingSet
+from nmn_core.parsers.grammar import Choice
+from nmn_core.parsers.parsing import Parser, ParserBlueprint, parser_examples
 from nmn_plugins.parsers.generator.blocks import DecoderBlock, Memory, positions
 from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PretrainedEncoder
 from nmn_plugins.parsers.generator.lessons import Lesson, Reading, make_lesson, outputs_for, read, stacked

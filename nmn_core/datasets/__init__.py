@@ -1,0 +1,1 @@
+"""Opening datasets, and their questions, scenes and regions."""

@@ -1,0 +1,1 @@
+"""From pictures, regions and words to what a model reads."""

@@ -1,0 +1,174 @@
+"""Encoded regions and text, in the HDF5 cache or, for a single batch, in memory."""
+
+import os
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from nmn_core.arrays import Arrays, Layout, RowWriter, allocate, spans, starts
+from nmn_core.cache import cached, reserve
+from nmn_core.console import progress
+from nmn_core.datasets.questions import Questions
+from nmn_core.datasets.regions import RegionSource
+from nmn_core.encoding.features import Features
+
+IMAGES_PER_BLOCK = 256
+QUESTIONS_PER_BLOCK = 1024
+STRIPES = 64
+SCALING_IMAGES = 512
+Block = dict[str, tuple[int, np.ndarray]]  # name -> first row, rows
+
+
+class Scaling(NamedTuple):
+    """Standardises a detector's features."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, source: RegionSource, images: list[str]) -> Self:
+        sample = images[:: max(1, len(images) // SCALING_IMAGES)]
+        features = np.concatenate([each.features for each in source.read(sample)], dtype=np.float32)
+        spread = features.std(axis=0)
+        # The mean spread keeps a feature that barely varies from being blown up.
+        return cls(features.mean(axis=0), 1 / np.sqrt((spread**2 + np.mean(spread**2)) / 2 + 1e-12))
+
+
+class ImageStore:
+    """Per image: boxes, and with `scaling` the standardised features."""
+
+    def __init__(self, images: list[str], source: RegionSource, scaling: Scaling | None, on_disk: bool) -> None:
+        source.require(images)
+        self.counts = np.array([source.counts[image] for image in images], np.int64)
+        self.starts = starts(self.counts)
+        layout: dict[str, Any] = {"boxes": ((int(self.starts[-1]), 4), np.float32)}
+        if scaling:
+            layout["features"] = ((int(self.starts[-1]), len(scaling.mean) + 4), np.int16)
+
+        def compute(first: int, last: int) -> Block:
+            regions = source.read(images[first:last], features=scaling is not None)
+            boxes = np.concatenate([each.corners for each in regions])
+            block = {"boxes": (self.starts[first], boxes)}
+            if scaling:
+                features = torch.from_numpy(np.concatenate([each.features for each in regions], dtype=np.float32))
+                features.sub_(torch.from_numpy(scaling.mean)).mul_(torch.from_numpy(scaling.scale))
+                block["features"] = (self.starts[first], _with_corners(features, boxes))
+            return block
+
+        key = [source.key, images, scaling and [each.tolist() for each in scaling]] if on_disk else None
+        self.arrays = _fill("regions", key, layout, len(images), IMAGES_PER_BLOCK, compute)
+
+
+class TextStore:
+    """Per question: its vector, its arguments' vectors, and from a cross-modal encoder its regions."""
+
+    def __init__(self, questions: Questions, features: Features, source: RegionSource | None, on_disk: bool) -> None:
+        """`source` is given for a cross-modal encoder alone."""
+        order, size = questions.by_image, len(features.probe)
+        self.argument_counts = questions.arrays["argument_counts"]
+        region_counts = np.array([source.counts[image] if source else 0 for image in questions.images])[questions.image]
+        arguments, regions = starts(self.argument_counts[order]), starts(region_counts[order])
+        # Rows are stored by image, so that an encoder can share its work on each.
+        self.place = np.argsort(order)
+        self.argument_starts, self.region_starts = arguments[self.place], regions[self.place]
+        layout: Layout = {
+            "sentences": ((len(order), size), np.int16),
+            "arguments": ((int(arguments[-1]), size), np.int16),
+            "found": ((int(arguments[-1]),), np.uint8),
+            "features": ((int(regions[-1]), size + 4), np.int16),
+        }
+
+        def compute(first: int, last: int) -> Block:
+            examples = [questions[row] for row in order[first:last]]
+            images = source.read([example.image for example in examples]) if source else None
+            encoded = features.encode(examples, images)
+            block = {
+                "sentences": (first, to_bits(encoded.sentences)),
+                "arguments": (arguments[first], to_bits(encoded.arguments)),
+                "found": (arguments[first], encoded.found.astype(np.uint8)),
+            }
+            if images and encoded.regions is not None:
+                boxes = np.concatenate([each.corners for each in images])
+                block["features"] = (regions[first], _with_corners(encoded.regions, boxes))
+            return block
+
+        key = [features.key, questions.digest, source and source.key] if on_disk else None
+        self.arrays = _fill("encodings", key, layout, len(order), QUESTIONS_PER_BLOCK, compute)
+
+    def argument_rows(self, rows: np.ndarray) -> np.ndarray:
+        return spans(self.argument_starts[rows], self.argument_counts[rows])
+
+
+def to_bits(values: Tensor) -> np.ndarray:
+    """Features are stored as bfloat16, which numpy knows only as 16 bits."""
+    return values.to(torch.bfloat16).cpu().view(torch.int16).numpy()
+
+
+def from_bits(bits: np.ndarray) -> Tensor:
+    return torch.from_numpy(bits).view(torch.bfloat16)
+
+
+def padded(flat: np.ndarray, first: np.ndarray, mask: np.ndarray, filler: int = 0) -> np.ndarray:
+    """Runs of rows as (runs, longest, ...), where `mask` says how long each run is."""
+    rows = flat.take(first[:, None] + np.arange(mask.shape[1]) * mask, axis=0, mode="clip")
+    rows[~mask] = filler
+    return rows
+
+
+def _with_corners(features: Tensor, boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([to_bits(features), to_bits(torch.from_numpy(boxes))], axis=1)
+
+
+def _fill(
+    what: str, key: object, layout: Layout, count: int, per_block: int, compute: Callable[[int, int], Block]
+) -> Arrays:
+    """Computes the blocks that the file lacks. Every process that wants it helps, and a killed one loses one block."""
+    if key is None:
+        return Arrays({name: rows for name, (_, rows) in compute(0, count).items()}, {})
+    blocks = -(-count // per_block)
+
+    def create(path: Path) -> None:
+        reserve(path, sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values()), what)
+        allocate(path, {**layout, "done": ((blocks,), np.uint8)}, {})
+
+    path = cached(f"{what}.h5", key, create)
+    done = Arrays.open(path)["done"]
+    if done.all():
+        return Arrays.open(path)
+    with path.open("rb+") as file, progress(f"Caching {what}", blocks, int(done.sum())) as advance:
+        writer = RowWriter(path, file)
+        for wait in (False, True):
+            for stripe in range(min(blocks, STRIPES)):
+                try:
+                    claim = FileLock(path.parent / f".{path.name}.locks" / str(stripe)).acquire(blocking=wait)
+                except Timeout:
+                    continue
+                with claim:
+                    missing = np.flatnonzero(Arrays.open(path)["done"][stripe::STRIPES] == 0)
+                    for block in (stripe + STRIPES * missing).tolist():
+                        for name, (first, rows) in compute(
+                            block * per_block, min(count, (block + 1) * per_block)
+                        ).items():
+                            writer.write(name, first, rows)
+                        file.flush()
+                        os.fsync(file.fileno())  # The rows must be on the disk before the mark that vouches for them.
+                        writer.write("done", block, np.ones(1, np.uint8))
+                        file.flush()
+                        advance(1)
+    return Arrays.open(path)
+
+
+def picture_store(images: list[str], read: Callable[[str], np.ndarray], size: tuple[int, int], key: object) -> Arrays:
+    """Pictures as (images, 3, height, width) bytes."""
+
+    def compute(first: int, last: int) -> Block:
+        return {"pixels": (first, np.stack([read(image) for image in images[first:last]]))}
+
+    layout = {"pixels": ((len(images), 3, size[1], size[0]), np.uint8)}
+    return _fill("pictures", key and [key, images, size], layout, len(images), IMAGES_PER_BLOCK, compute)

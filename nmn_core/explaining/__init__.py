@@ -1,0 +1,1 @@
+"""Traces of single questions, and their pages and figures."""

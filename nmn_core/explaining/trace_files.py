@@ -1,0 +1,41 @@
+"""Writes traces as a page or a figure."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nmn_core.explaining.inspection import Inspection
+from nmn_core.files import atomic, write_text
+from nmn_schemas import NmnError
+
+PAGES, FIGURES = (".html", ".htm"), (".png", ".pdf", ".svg")
+# Stored in each file's metadata, so that drawing again replaces our own output and nothing else.
+CREATOR = "nmn-toolkit trace renderer"
+
+
+def is_figure(path: Path) -> bool:
+    return path.suffix.lower() in FIGURES
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.is_dir() or path.suffix.lower() not in PAGES + FIGURES:
+        raise NmnError(f"Cannot write to {path}. Give --out a file that ends in .html, or in .png, .pdf or .svg.")
+    if path.exists() and not overwrite and CREATOR.encode() not in path.read_bytes():
+        raise NmnError(f"{path} exists, and is not an earlier trace. Choose another --out, or add --overwrite.")
+
+
+def save_traces(path: Path, inspections: Sequence[Inspection], title: str, selection: str, overwrite: bool) -> None:
+    check_destination(path, overwrite)
+    if not is_figure(path):
+        from nmn_core.explaining.trace_page import page_html
+
+        write_text(path, page_html(inspections, title, selection, CREATOR))
+    elif len(inspections) == 1:
+        from nmn_core.explaining.trace_figure import write_figure
+
+        with atomic(path) as scratch:
+            write_figure(scratch, path.suffix.lower()[1:], inspections[0], CREATOR)
+    else:
+        raise NmnError(
+            f"A figure shows one question, and {len(inspections):,} were found. Name one with --question, "
+            "or write an .html page."
+        )

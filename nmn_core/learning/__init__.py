@@ -1,0 +1,1 @@
+"""Training a run, or a table of runs."""

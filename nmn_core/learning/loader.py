@@ -1,0 +1,56 @@
+"""Makes batches ahead of the model."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DataLoader
+
+from nmn_core.encoding.inputs import Inputs
+from nmn_core.hardware import Hardware
+from nmn_core.network.batch import Batch
+from nmn_schemas import NmnError
+
+MOST_WORKERS = 6
+BATCHES_PER_WORKER = 8  # Fewer do not repay its start.
+
+
+def load_batches(
+    make: Callable[[np.ndarray], Batch],
+    rows: Sequence[np.ndarray],
+    inputs: Inputs,
+    hardware: Hardware,
+    workers: int | None,
+) -> Iterator[Batch | None]:
+    """This process's share of each batch, on the device, or None where the share is empty."""
+    if workers is None:
+        spare = ((os.cpu_count() or 1) - 1) // hardware.processes
+        workers = 0 if hardware.device.type == "cpu" else min(MOST_WORKERS, spare, len(rows) // BATCHES_PER_WORKER)
+    if not inputs.cached and inputs.senses.features:
+        workers = 0  # The encoder lives in this process.
+    shares: Any = [each[hardware.rank :: hardware.processes] for each in rows]
+    pinned = bool(workers) and hardware.device.type == "cuda"
+    for batch in DataLoader(
+        shares, None, num_workers=workers, collate_fn=_Maker(make), pin_memory=pinned, worker_init_fn=_ignore_interrupts
+    ):
+        if isinstance(batch, NmnError):
+            raise batch
+        yield batch and batch.to(hardware)
+
+
+class _Maker:
+    def __init__(self, make: Callable[[np.ndarray], Batch]) -> None:
+        self.make = make
+
+    def __call__(self, rows: Any) -> Batch | NmnError | None:
+        try:
+            return self.make(rows) if len(rows) else None
+        except NmnError as error:
+            return error  # Raised in a worker, it would reach the user wrapped in a traceback.
+
+
+def _ignore_interrupts(_: int) -> None:
+    """Ctrl-C reaches every process of the group, and the trainer needs its workers until it has saved."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

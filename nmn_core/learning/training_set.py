@@ -1,0 +1,79 @@
+"""The questions that a run trains on: the dataset's, less held-out images, plus synthesized ones."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from nmn_core.console import track
+from nmn_core.datasets.data import Data, derived_questions
+from nmn_core.datasets.questions import Questions
+from nmn_core.datasets.scene_store import SceneStore
+from nmn_core.datasets.synthesizer import Lexicon, Synthesizer
+from nmn_core.registry import code_stamp, registry
+from nmn_core.seeds import text_hash
+from nmn_schemas import Example, ModelSpec, NmnError, Ontology, Scene
+
+
+def heldout_images(images: Iterable[str], share: float, limit: int) -> list[str]:
+    """They follow from the ids alone, so every seed and every model holds out the same ones."""
+    ranked = sorted(images, key=lambda image: text_hash(f"heldout/{image}"))
+    return sorted(ranked[: min(limit, max(1, round(share * len(ranked))))])
+
+
+def synthesize(
+    data: Data, scenes: SceneStore, images: list[str], ontology: Ontology, per_image: int, seed: object
+) -> Iterator[Example]:
+    lexicon = Lexicon(Scene(scenes[image], ontology) for image in images)
+    synthesizer = Synthesizer(data.modules, lexicon, seed)
+    for image in track(images, "Synthesizing questions", len(images)):
+        yield from synthesizer.questions(Scene(scenes[image], ontology), per_image, "synthetic-")
+
+
+class TrainingSet:
+    def __init__(self, data: Data) -> None:
+        config = data.config
+        self.data, self.splits = data, data.train_splits
+        self.given, self.scenes = data.questions(*self.splits), data.scenes(*self.splits)
+        if (unanswered := np.flatnonzero(self.given.answer < 0)).size:
+            raise NmnError(
+                f"{data.location}: {unanswered.size:,} training question(s), such as {self.given[unanswered[0]].id!r}, "
+                "have no answer. Add the answers, or train on another split with --train-split."
+            )
+        if len(self.given.images) < 2:
+            raise NmnError(f"{data.location} has one training image. Training needs two or more, to hold one out.")
+        self.heldout_images = heldout_images(
+            self.given.images, config.heldout, min(config.heldout_limit, len(self.given.images) - 1)
+        )
+        # The dataset's questions come first, so their rows are the same with and without synthesized ones.
+        self.questions = self._with_synthesized() if config.synthesize and len(self.scenes) else self.given
+        self.trained_images = ~np.isin(self.questions.images, self.heldout_images)
+        trained = self.trained_images[self.questions.image]
+        self.rows, self.heldout = np.flatnonzero(trained), np.flatnonzero(~trained)
+        self.given_rows = self.rows[self.rows < len(self.given)]
+
+    @cached_property
+    def ontology(self) -> Ontology:
+        return self.data.ontology(self.heldout_images)
+
+    @cached_property
+    def answered_ontology(self) -> Ontology:
+        return self.data.ontology(self.heldout_images, from_answers=True)
+
+    def _with_synthesized(self) -> Questions:
+        data, per_image, heldout = self.data, self.data.config.synthesize, set(self.heldout_images)
+        # The download has scene graphs for images without features. They hold no question, so none is lost.
+        reads = registry().get(ModelSpec, data.config.model).reads
+        source = data.dataset.regions(self.splits) if "regions" in reads else None
+        images = [image for image in self.scenes if image not in heldout and (source is None or image in source.counts)]
+
+        def examples() -> Iterator[Example]:
+            return chain(
+                self.given, synthesize(data, self.scenes, images, self.answered_ontology, per_image, "training")
+            )
+
+        bodies = [(spec.phrase, spec.single, code_stamp(spec.symbolic)) for spec in data.modules.values()]
+        return derived_questions(
+            [data.key(self.splits), images, self.answered_ontology, per_image, bodies], examples, data.location
+        )

@@ -1,0 +1,1 @@
+"""Models, the executor, and the layers that bodies are built from."""

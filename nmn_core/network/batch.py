@@ -1,0 +1,69 @@
+"""What a model receives. Parts that it does not declare in `reads` are None."""
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmn_core.hardware import Hardware
+from nmn_core.network.schedule import Schedule
+
+
+class RegionBatch(NamedTuple):
+    features: Tensor  # (questions, regions, size), with the four box corners last; zero at padding
+    boxes: Tensor  # (questions, regions, 4) as fractions of the image
+    mask: Tensor  # (questions, regions), false at padding
+
+
+class TextBatch(NamedTuple):
+    sentences: Tensor  # (questions, size)
+    in_context: Tensor  # (arguments, size): the argument's words in the question, or alone if it does not hold them
+    alone: Tensor  # (arguments, size)
+
+
+class Guidance(NamedTuple):
+    """The teacher's side of a batch. A prediction never gets one."""
+
+    answers: Tensor  # (questions,) indices into the run's answers, or -1
+    targets: Tensor | None = None  # (steps, width) in execution order; NaN is unknown
+    forced: Tensor | None = None  # (steps,) whose target replaces their output
+    labels: Tensor | None = None  # (questions, regions, 2) the detector's name and attribute, or -1
+
+
+@dataclass
+class Batch:
+    rows: np.ndarray  # in the table of questions
+    schedule: Schedule | None = None
+    words: Tensor | None = None  # (arguments,) indices into the run's words, or -1
+    options: Tensor | None = None  # (arguments,) the answer that an option stands for, or -1
+    regions: RegionBatch | None = None
+    text: TextBatch | None = None
+    pixels: Tensor | None = None  # (questions, 3, height, width) uint8
+    tokens: Tensor | None = None  # (questions, length): 0 is padding, 1 an unknown word, and the run's tokens follow
+    guidance: Guidance | None = None
+
+    def to(self, hardware: Hardware) -> Self:
+        """Features are stored in bfloat16, and are widened only once they are on the device."""
+
+        def move(tensor: Tensor) -> Tensor:
+            moved = tensor.to(hardware.device, non_blocking=True)
+            return moved.to(hardware.dtype) if moved.dtype == torch.bfloat16 else moved
+
+        return _each_tensor(self, move)
+
+    def pin_memory(self) -> Self:
+        return _each_tensor(self, Tensor.pin_memory)
+
+
+def _each_tensor(item: Any, change: Any) -> Any:
+    if isinstance(item, Tensor):
+        return change(item)
+    if isinstance(item, dict):
+        return {key: _each_tensor(value, change) for key, value in item.items()}
+    if isinstance(item, tuple) and hasattr(item, "_fields"):
+        return type(item)(*(_each_tensor(value, change) for value in item))
+    if is_dataclass(item) and not isinstance(item, type):
+        return replace(item, **{each.name: _each_tensor(getattr(item, each.name), change) for each in fields(item)})
+    return item

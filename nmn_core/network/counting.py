@@ -1,0 +1,21 @@
+"""Counts attended objects, where several boxes may show the same one."""
+
+import torch
+from torch import Tensor, nn
+
+from nmn_core.network.geometry import box_overlaps
+
+
+class SoftCount(nn.Module):
+    """n = Σᵢ aᵢ / max(1, Σⱼ aⱼ oᵢⱼ), where oᵢⱼ says that boxes i and j show one object"""
+
+    def __init__(self, threshold: float = 0.3) -> None:
+        super().__init__()
+        self.threshold = nn.Parameter(torch.tensor(threshold))
+
+    def same_object(self, boxes: Tensor) -> Tensor:
+        """(calls, regions, regions), from how much the boxes overlap."""
+        return (30 * (box_overlaps(boxes) - self.threshold)).sigmoid()
+
+    def forward(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        return (attention / (self.same_object(boxes) * attention[:, None]).sum(dim=2).clamp(min=1)).sum(dim=1)

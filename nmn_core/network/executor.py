@@ -1,0 +1,85 @@
+"""The executor: runs a batch of different programs, with their outputs in a memory buffer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nmn_core.network.batch import Guidance
+from nmn_core.network.schedule import Group, Schedule
+from nmn_core.network.values import Exact, ValueType
+from nmn_core.teaching.teacher_forcing import force
+from nmn_schemas import ModuleSpec
+
+
+class Memory:
+    """The outputs of one value type so far."""
+
+    def __init__(self) -> None:
+        self._parts: list[Tensor] = []
+
+    def write(self, values: Tensor) -> None:
+        self._parts.append(values)
+
+    def all(self) -> Tensor:
+        if len(self._parts) > 1:
+            self._parts = [torch.cat(self._parts)]
+        return self._parts[0]
+
+
+@dataclass
+class Trace:
+    """What each group of steps computed, before any forcing."""
+
+    schedule: Schedule
+    modules: Mapping[str, ModuleSpec]
+    types: Mapping[str, ValueType]
+    outputs: list[Tensor | Exact]
+    mask: Tensor | None  # (steps, regions)
+
+    def _of_type(self, name: str) -> list[tuple[Group, Tensor | Exact]]:
+        pairs = zip(self.schedule.groups, self.outputs, strict=True)
+        return [(group, output) for group, output in pairs if self.modules[group.module].output == name]
+
+    def logits(self, name: str) -> Tensor:
+        """A row for each step in `schedule.by_type[name]`."""
+        handler = self.types[name]
+        return torch.cat(
+            [handler.logits(out.value) if isinstance(out, Exact) else out for _, out in self._of_type(name)]
+        )
+
+    def values(self, name: str) -> Tensor:
+        """A row for each step in `schedule.by_type[name]`."""
+        return torch.cat([self.value(group, output) for group, output in self._of_type(name)])
+
+    def value(self, group: Group, output: Tensor | Exact) -> Tensor:
+        if isinstance(output, Exact):
+            return output.value
+        mask = None if self.mask is None else self.mask[group.start : group.stop]
+        return self.types[self.modules[group.module].output].activate(output, mask)
+
+
+def execute(
+    schedule: Schedule,
+    modules: Mapping[str, ModuleSpec],
+    types: Mapping[str, ValueType],
+    run_body: Callable[[Group, list[Tensor]], Tensor | Exact],
+    mask: Tensor | None,
+    guidance: Guidance | None,
+) -> Trace:
+    """`mask` is (questions, regions). Nothing here loops over questions or waits for the device."""
+    trace = Trace(schedule, modules, types, [], None if mask is None else mask[schedule.questions])
+    memories = {name: Memory() for group in schedule.groups for name in modules[group.module].inputs}
+    for group in schedule.groups:
+        spec, steps = modules[group.module], slice(group.start, group.stop)
+        inputs = [
+            memories[name].all().index_select(0, schedule.inputs[place, steps])
+            for place, name in enumerate(spec.inputs)
+        ]
+        output = run_body(group, inputs)
+        output = Exact(output.value.float()) if isinstance(output, Exact) else output.float()
+        trace.outputs.append(output)
+        if spec.output in memories:
+            memories[spec.output].write(force(trace.value(group, output), types[spec.output], guidance, steps))
+    return trace

@@ -1,0 +1,1 @@
+"""The interface, grammar, training and scoring of parsers."""

@@ -1,0 +1,91 @@
+"""Scores a parser's programs against the dataset's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nmn_core.console import track
+from nmn_core.datasets.data import Data
+from nmn_core.datasets.questions import Questions
+from nmn_core.files import read_record
+from nmn_core.parsers.parsing import Parser, has_words
+from nmn_core.run_folder import RunImages
+from nmn_core.scores.prediction import BLOCK, HELDOUT, split_questions
+from nmn_core.seeds import text_hash
+from nmn_core.weights import read_tensors
+from nmn_schemas import Example, NmnError, Program, format_program
+from nmn_schemas.program import canonical, check_program
+from nmn_schemas.words import normal_question
+
+MISTAKES_SHOWN = 20
+
+
+def question_hash(question: str) -> int:
+    return text_hash(normal_question(question))
+
+
+def parser_data(parser: Parser, data: str | None = None, dataset: str | None = None) -> Data:
+    """The parser's own data, or other data read with its settings."""
+    config = parser.blueprint.config
+    if data is None and dataset is None:
+        return Data(config)
+    other = {"data": data or config.data, "dataset": dataset, "train_splits": (), "report_split": None}
+    opened = Data(config.model_copy(update=other))
+    return Data(config) if (opened.location, opened.spec.name) == (config.data, config.dataset) else opened
+
+
+def evaluate_parser(parser: Parser, data: Data, split: str | None = None, required: bool = True) -> dict[str, Any]:
+    """The figures of `nmn parser eval --json`. Unless programs are `required`, a split may lack them."""
+    split, images = split or data.report_split or HELDOUT, read_record(parser.folder.images, RunImages)
+    questions, _, given = split_questions(data, split, images.heldout)
+    matches, typed, hashes, mistakes, count = [], 0, [], list[dict[str, str]](), 0
+    for example, program in _parsed(parser, questions, given):
+        count += 1
+        typed += _is_well_typed(program, parser)
+        if example.program:
+            gold = canonical(example.program, data.installed)
+            matches.append(program == gold)
+            hashes.append(question_hash(example.question))
+            if program != gold and len(mistakes) < MISTAKES_SHOWN:
+                texts = {"parsed": format_program(program), "gold": format_program(gold)}
+                mistakes.append({"id": example.id, "question": example.question} | texts)
+    if required and not matches:
+        raise NmnError(
+            f"{data.location}, split {split}: no question has both a text and a program to score against. "
+            "`nmn eval RUN --parser DIR` scores the answers instead."
+        )
+    right = np.array(matches, bool)
+    unseen = right[~np.isin(hashes, read_tensors(parser.folder.texts)[0]["hashes"].numpy())]
+    asked = {questions.images[index] for index in np.unique(questions.image[given])}
+    trained, chose = (len(asked.intersection(each)) for each in (images.trained, images.heldout))
+    seen = None
+    if data.spec.name == parser.blueprint.config.dataset and trained + chose:
+        use = "were trained on" if trained else "chose the parser's checkpoint"
+        seen = f"{trained or chose:,} of these {len(asked):,} images {use}"
+    return {
+        "split": split,
+        "questions": len(right),
+        "left_out": len(given) - len(right),
+        "exact_match": float(right.mean()) if right.size else None,
+        "well_typed": typed / count if count else None,
+        "unseen_questions": len(unseen),
+        "unseen_exact_match": float(unseen.mean()) if unseen.size else None,
+        "seen": seen,
+        "mistakes": mistakes,
+    }
+
+
+def _parsed(parser: Parser, questions: Questions, rows: np.ndarray) -> Iterator[tuple[Example, Program]]:
+    firsts = range(0, len(rows), BLOCK)
+    for first in track(firsts, "Parsing", len(firsts)):
+        examples = [each for row in rows[first : first + BLOCK] if has_words((each := questions[row]).question)]
+        yield from zip(examples, parser.parse([example.question for example in examples]), strict=True)
+
+
+def _is_well_typed(program: Program, parser: Parser) -> bool:
+    try:
+        check_program(program, parser.grammar.modules)
+    except NmnError:
+        return False
+    return True

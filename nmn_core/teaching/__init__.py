@@ -1,0 +1,1 @@
+"""Teacher guidance: true values, matching, forcing and the multi-task loss."""

@@ -1,0 +1,102 @@
+"""The teacher's lessons for a table of questions, as rows of numbers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from nmn_core.arrays import Arrays, spans, starts, write_arrays
+from nmn_core.cache import cached
+from nmn_core.console import progress
+from nmn_core.datasets.questions import Questions, Steps
+from nmn_core.datasets.regions import Regions, RegionSource
+from nmn_core.datasets.scene_store import SceneStore
+from nmn_core.network.values import ValueType
+from nmn_core.registry import code_stamp
+from nmn_core.teaching.matching import Alignment, Matcher
+from nmn_core.teaching.teacher import Teacher
+from nmn_core.teaching.weak_teacher import detected_graph
+from nmn_schemas import Example, ModuleSpec, Ontology, Scene
+
+IMAGES_AT_ONCE = 256
+
+
+@dataclass
+class Classroom:
+    """Everything that targets depend on."""
+
+    modules: Mapping[str, ModuleSpec]
+    types: Mapping[str, ValueType]
+    scenes: SceneStore
+    ontology: Ontology | None
+    regions: RegionSource | None
+    matcher: Matcher | None  # None for scoring
+    weak_ontology: Ontology | None = None  # switches the weak teacher on
+
+    @property
+    def key(self) -> object:
+        return [
+            [(spec.signature, code_stamp(spec.symbolic)) for spec in self.modules.values()],
+            [code_stamp(type(handler)) for handler in self.types.values()],
+            [self.scenes.key, self.ontology, self.weak_ontology, self.regions and self.regions.key],
+            self.matcher and [type(self.matcher).__name__, code_stamp(type(self.matcher)), self.matcher.settings],
+        ]
+
+    def targets(
+        self, image: str, regions: Regions | None, examples: list[Example], teacher: Teacher
+    ) -> Iterator[np.ndarray | None]:
+        """One target for each step of these questions about one image."""
+        graph, ontology, weak = self.scenes.get(image), self.ontology, False
+        if graph is None and regions and self.weak_ontology:
+            graph, ontology, weak = detected_graph(image, regions), self.weak_ontology, True
+        scene = Scene(graph, ontology) if graph else None
+        alignment = Alignment(scene, regions.corners, self.matcher) if scene and regions else None
+        for example in examples:
+            lesson = teacher.teach(example, scene, weak)
+            for step, truth, possible in zip(example.program or (), lesson.truths, lesson.possible, strict=True):
+                handler = self.types[self.modules[step.module].output]
+                yield None if truth is None else handler.target(truth, possible, alignment)
+
+
+class Targets:
+    def __init__(self, questions: Questions, classroom: Classroom) -> None:
+        chunks = _teach(questions, classroom)
+        if questions.arrays.path is None:
+            parts = list(chunks)
+            self.arrays = Arrays({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, {})
+        else:
+            key = [questions.digest, classroom.key]
+            self.arrays = Arrays.open(cached("targets.h5", key, lambda path: write_arrays(path, chunks, {})))
+        # Targets are stored by image. These find a question's first step and first number.
+        self._first_step = np.empty(len(questions), np.int64)
+        self._first_step[questions.by_image] = starts(questions.step_counts[questions.by_image])[:-1]
+        self._first_value = starts(self.arrays["sizes"])[self._first_step]
+
+    def read(self, rows: np.ndarray, steps: Steps, width: int) -> np.ndarray:
+        """(steps, at least `width`), with NaN wherever nothing is known."""
+        sizes = self.arrays["sizes"][spans(self._first_step[rows], steps.counts)].astype(np.int64)
+        totals = np.diff(starts(sizes)[starts(steps.counts)])
+        matrix = np.full((len(sizes), max(width, sizes.max(initial=1))), np.nan, np.float32)
+        matrix[np.arange(matrix.shape[1]) < sizes[:, None]] = self.arrays["values"][
+            spans(self._first_value[rows], totals)
+        ]
+        return matrix
+
+
+def _teach(questions: Questions, classroom: Classroom) -> Iterator[dict[str, np.ndarray]]:
+    teacher, groups = Teacher(classroom.modules), questions.image_groups()
+    with progress("Teaching", len(questions)) as advance:
+        while chunk := list(islice(groups, IMAGES_AT_ONCE)):
+            images = [image for image, _ in chunk]
+            regions = classroom.regions.read(images, features=False) if classroom.regions else [None] * len(chunk)
+            targets: list[np.ndarray | None] = []
+            for (image, rows), each in zip(chunk, regions, strict=True):
+                targets += classroom.targets(image, each, [questions[row] for row in rows], teacher)
+                advance(len(rows))
+            yield {
+                "sizes": np.array([0 if target is None else len(target) for target in targets], np.int16),
+                "values": np.concatenate(
+                    [np.empty(0), *(each for each in targets if each is not None)], dtype=np.float16
+                ),
+            }
