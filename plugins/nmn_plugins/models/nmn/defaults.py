@@ -28,8 +28,6 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
         "epochs": epochs,
         "forcing_decay": min(1.0, 2 / epochs),
         "loss_weights.attention": 5.0,
-        # In a small batch of real questions, one call of a rare module would outweigh dozens of QueryName's.
-        "balance_modules": large or not open_vocabulary,
         "weak_teacher": True,
         "synthesize": per_scene,
     }
