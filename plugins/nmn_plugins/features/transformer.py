@@ -30,7 +30,22 @@ def load_frozen(path: Path, architecture: str, hardware: Hardware) -> tuple[Any,
     tokenizer = quiet_transformers().BertTokenizerFast.from_pretrained(path)
     if not len(SPECIAL_TOKENS) < len(tokenizer) <= model.config.vocab_size:
         raise NmnError("it has no tokenizer that fits the model; save one into the same folder")
+    if hardware.device.type == "cpu" and torch.backends.mkldnn.is_available() and hardware.dtype == torch.float32:
+        for name, layer in list(model.named_modules()):
+            if type(layer) is nn.Linear:
+                model.set_submodule(name, _OneDnnLinear(layer))
     return model, tokenizer
+
+
+class _OneDnnLinear(nn.Module):
+    """torch sends bfloat16 products to oneDNN by itself, but float32 ones to MKL, which is half as fast on AMD."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, states: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, "none", [], "")
 
 
 class Pieces:
