@@ -183,6 +183,8 @@ def test_the_loss_is_the_weighted_sum_of_family_means():
     )
     losses = Losses(torch.tensor([100.0, 3.0, 0.0, 0.0, 8.0]), torch.tensor([100.0, 1.0, 0.0, 0.0, 2.0]))
     assert MultiTaskLoss(families, weights, torch.device("cpu"))(losses).item() == pytest.approx(0.7 * 2 + 0.1 * 4)
+    by_call = MultiTaskLoss(families, weights, torch.device("cpu"), balanced=False)
+    assert by_call(losses).item() == pytest.approx(0.7 * 103 / 101 + 0.1 * 4)
 
 
 def test_no_target_at_all_gives_a_loss_of_zero(run):

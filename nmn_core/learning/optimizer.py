@@ -18,7 +18,9 @@ WARM_UP = 0.03
 class Optimizer:
     def __init__(self, model: Model, config: RunConfig, hardware: Hardware, steps: int) -> None:
         self.model, self.config, self.hardware, self.steps = model, config, hardware, steps
-        self.loss = MultiTaskLoss(list(model.terms.values()), config.loss_weights, hardware.device)
+        self.loss = MultiTaskLoss(
+            list(model.terms.values()), config.loss_weights, hardware.device, config.balance_modules
+        )
         self.parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
         # One buffer holds all gradients. A module that a batch, or one process, never calls has a zero gradient.
         sizes = [each.numel() for each in self.parameters.values()]

@@ -36,8 +36,11 @@ def module_losses(trace: Trace, targets: Tensor, supervised: Collection[str]) ->
 
 
 class MultiTaskLoss:
-    def __init__(self, families: Sequence[str], weights: Mapping[str, float], device: torch.device) -> None:
+    def __init__(
+        self, families: Sequence[str], weights: Mapping[str, float], device: torch.device, balanced: bool = True
+    ) -> None:
         """`families` has each term's family, and a family without a weight has weight 1."""
+        self.balanced = balanced
         self.families = list(dict.fromkeys(families))
         self._members = torch.tensor(
             [[float(each == name) for each in families] for name in self.families], device=device
@@ -45,7 +48,9 @@ class MultiTaskLoss:
         self._weights = torch.tensor([weights.get(name, 1.0) for name in self.families], device=device)
 
     def by_family(self, losses: Losses) -> Tensor:
-        """Each family's mean over those of its terms that occur."""
+        """Each family's mean over those of its terms that occur, or if not `balanced` over all its calls."""
+        if not self.balanced:
+            return self._members @ losses.sums / (self._members @ losses.counts).clamp(min=1)
         means = losses.sums / losses.counts.clamp(min=1)
         present = self._members @ (losses.counts > 0).float()
         return self._members @ means / present.clamp(min=1)

@@ -32,6 +32,7 @@ class RunConfig(Settings):
     forcing_decay: Share = Field(0.1, description="How much that probability falls each epoch.")
     multi_task: bool = Field(True, description="Put a loss on every step that has a true value.")
     loss_weights: dict[str, NonNegativeFloat] = Field({}, description="Per value type; 1 where not given.")
+    balance_modules: bool = Field(True, description="A rare module weighs as much in the loss as a frequent one.")
     weak_teacher: bool = Field(False, description="Learn from the detector's labels, where regions have them.")
     synthesize: NonNegativeInt = Field(0, description="Questions to synthesize per training image with a scene graph.")
     curriculum: bool = Field(False, description="Train on easy questions first.")

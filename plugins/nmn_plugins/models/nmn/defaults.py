@@ -14,20 +14,25 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
     large = size.questions > 200_000
     per_scene = min(40, max(0, ENOUGH_QUESTIONS - size.questions) // max(size.scenes, 1)) if open_vocabulary else 0
     questions = size.questions + per_scene * size.scenes
-    epochs = epochs or (12 if questions > 5_000 else 30)
+    # Thousands of words from few examples: this overfits early, and needs a short, gentle schedule.
+    scarce = open_vocabulary and not large
+    epochs = epochs or (30 if questions <= 5_000 else 6 if scarce else 12)
     return {
         "nmn.width": 768 if large else 512 if open_vocabulary else 128,
         "nmn.feature_dropout": 0.3 if size.images < FEW_IMAGES and open_vocabulary else 0.0,
         # An encoder gives words that fill the same places, such as "color" and "size", nearly the same vector.
         "nmn.learned_words": not open_vocabulary,
+        "nmn.dropout": 0.2 if scarce else 0.0,
         "nmn.context": 0.25,
         "batch_size": 1024 if large else 128,
-        "learning_rate": 1e-3 if open_vocabulary else 4e-3,
+        "learning_rate": 7e-4 if scarce else 1e-3 if open_vocabulary else 4e-3,
         "weight_decay": 0.01,
         "clip": 5.0,
         "epochs": epochs,
         "forcing_decay": min(1.0, 2 / epochs),
         "loss_weights.attention": 5.0,
+        # In a small batch of real questions, one call of a rare module would outweigh dozens of QueryName's.
+        "balance_modules": not scarce,
         "weak_teacher": True,
         "synthesize": per_scene,
     }

@@ -12,6 +12,7 @@ PLAIN: dict[str, Any] = {
     "nmn.context": 1.0,
     "nmn.feature_dropout": 0.0,
     "nmn.dropout": 0.0,
+    "balance_modules": True,
     "weak_teacher": False,
     "synthesize": 0,
     "curriculum": False,
