@@ -33,9 +33,9 @@ EPOCH = 3  # one in which some inputs are forced and some are not
 
 def trainer_for(settings: dict, folder: Path) -> Trainer:
     """What `nmn train` has built when it takes its first step."""
-    config = resolve(settings)
-    training = TrainingSet(Data(config))
-    run = new_run(RunFolder(folder), training, Hardware(config.device, config.precision))
+    hardware = Hardware(settings["device"], settings.get("precision", "auto"))
+    training = TrainingSet(Data(resolve(settings)))
+    run = new_run(RunFolder(folder), training, hardware)
     return Trainer(run, prepare_course(run, training))
 
 

@@ -1,14 +1,12 @@
 """The device, the precision, and the other processes under torchrun or `accelerate launch`."""
 
-import ctypes
 import os
-import platform
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
 
+from nmn_core.process import tune_process
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
 
@@ -34,7 +32,7 @@ class Hardware:
             precision = "bfloat16" if _has_bfloat16(self.device) else "float32"
         self.precision = precision
         self.dtype: torch.dtype = getattr(torch, precision)
-        _keep_freed_memory()
+        tune_process()
 
     @property
     def is_main(self) -> bool:
@@ -65,13 +63,3 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so every step would fault its buffers in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)

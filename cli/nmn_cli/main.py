@@ -1,5 +1,7 @@
 """The `nmn` command. Each command imports the core when it runs, so that `--help` never loads torch."""
 
+import atexit
+import gc
 import os
 import sys
 from io import TextIOWrapper
@@ -10,6 +12,7 @@ import typer
 
 from nmn_cli import ablate, concepts, data, evaluate, explain, features, modules, parser, plugins, train
 from nmn_cli.output import examples, group
+from nmn_core.process import tune_process
 from nmn_schemas import NmnError
 
 app = group(
@@ -51,6 +54,8 @@ def before_any_command(
 
 def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # A console may lack a question's letters.
+    tune_process()
+    atexit.register(gc.freeze)  # Collecting all of torch's objects would delay the exit by up to a second.
     try:
         app()
     except (NmnError, OSError) as error:

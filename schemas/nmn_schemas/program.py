@@ -56,16 +56,18 @@ class ProgramBuilder:
 def _in_order(steps: Sequence[Step], result: int) -> tuple[Program, dict[int, int]]:
     ordered: list[Step] = []
     places: dict[int, int] = {}
-
-    def visit(index: int) -> int:
-        if index not in places:
-            module, arguments, inputs = steps[index]
-            ordered.append(Step(module, arguments, tuple([visit(source) for source in inputs])))
-            places[index] = len(ordered) - 1
-        return places[index]
-
-    visit(result)
+    _visit(result, steps, ordered, places)
     return tuple(ordered), places
+
+
+def _visit(index: int, steps: Sequence[Step], ordered: list[Step], places: dict[int, int]) -> int:
+    """Not a closure, which would leave a reference cycle behind for every program."""
+    if index not in places:
+        step = steps[index]
+        inputs = step.inputs and tuple([_visit(source, steps, ordered, places) for source in step.inputs])
+        places[index] = len(ordered)
+        ordered.append(step if inputs == step.inputs else Step(step.module, step.arguments, inputs))
+    return places[index]
 
 
 def check_program(program: Program, modules: Mapping[str, ModuleSpec], result: str | None = "answer") -> Program:
