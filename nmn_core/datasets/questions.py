@@ -87,8 +87,11 @@ class Questions:
 
     @cached_property
     def by_image(self) -> np.ndarray:
-        """All rows, with each image's questions together."""
-        return np.argsort(self.image, kind="stable")
+        return self.grouped(np.arange(len(self)))
+
+    def grouped(self, rows: np.ndarray) -> np.ndarray:
+        """The rows with each image's questions together, so that its regions are read and projected once."""
+        return rows[np.argsort(self.image[rows], kind="stable")]
 
     def image_groups(self) -> Iterator[tuple[str, np.ndarray]]:
         bounds = starts(np.bincount(self.image, minlength=len(self.images)))

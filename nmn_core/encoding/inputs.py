@@ -11,7 +11,7 @@ from nmn_core.datasets.questions import Questions, Steps
 from nmn_core.datasets.regions import RegionSource
 from nmn_core.encoding.feature_store import ImageStore, Scaling, TextStore, from_bits, padded, picture_store
 from nmn_core.encoding.features import Features
-from nmn_core.network.batch import Batch, RegionBatch, TextBatch
+from nmn_core.network.batch import Batch, RegionBatch, Repeats, TextBatch
 from nmn_core.network.schedule import make_schedule
 from nmn_schemas import ModuleSpec, NmnError
 from nmn_schemas.run_record import Vocabulary
@@ -147,12 +147,16 @@ class _Stores:
         images = self.questions.image[rows]
         counts, first = self.images.counts[images], self.images.starts[images]
         mask = np.arange(counts.max()) < counts[:, None]
+        repeats = None
         if self.cross_modal and self.text:
             features = padded(self.text.arrays["features"], self.text.region_starts[rows], mask)
         else:
             features = padded(self.images.arrays["features"], first, mask)
+            _, distinct, places = np.unique(images, return_index=True, return_inverse=True)
+            if 2 * len(distinct) <= len(rows):
+                repeats = Repeats(torch.from_numpy(distinct), torch.from_numpy(places))
         boxes = padded(self.images.arrays["boxes"], first, mask)
-        return RegionBatch(from_bits(features), torch.from_numpy(boxes), torch.from_numpy(mask))
+        return RegionBatch(from_bits(features), torch.from_numpy(boxes), torch.from_numpy(mask), repeats)
 
     def texts(self, rows: np.ndarray, alone: torch.Tensor) -> TextBatch:
         assert self.text

@@ -1,5 +1,6 @@
 """What a model receives. Parts that it does not declare in `reads` are None."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -11,10 +12,24 @@ from nmn_core.hardware import Hardware
 from nmn_core.network.schedule import Schedule
 
 
+class Repeats(NamedTuple):
+    """Which questions of a batch have the same region features."""
+
+    distinct: Tensor  # (images,) a question about each
+    places: Tensor  # (questions,) indices into `distinct`
+
+
+def once_per_image(compute: Callable[[Tensor], Tensor], features: Tensor, repeats: Repeats | None) -> Tensor:
+    if repeats is None:
+        return compute(features)
+    return compute(features.index_select(0, repeats.distinct)).index_select(0, repeats.places)
+
+
 class RegionBatch(NamedTuple):
     features: Tensor  # (questions, regions, size), with the four box corners last; zero at padding
     boxes: Tensor  # (questions, regions, 4) as fractions of the image
     mask: Tensor  # (questions, regions), false at padding
+    repeats: Repeats | None = None  # given where enough questions share an image to repay two copies
 
 
 class TextBatch(NamedTuple):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core.network.batch import Batch
+from nmn_core.network.batch import Batch, RegionBatch
 from nmn_core.network.model import Blueprint
 from nmn_core.network.modular import Call, Parts
 from nmn_core.network.region_matrix import RegionMatrix, Rows
@@ -104,11 +104,12 @@ class RegionParts(Parts):
 class RegionContext:
     """What all steps of a batch share."""
 
-    def __init__(self, features: Tensor, layer: Projection, arguments: Tensor, answer_words: Tensor) -> None:
-        self.features, self.projected = RegionMatrix(features), RegionMatrix(features, layer)  # V and Y
+    def __init__(self, regions: RegionBatch, layer: Projection, arguments: Tensor, answer_words: Tensor) -> None:
+        self.features = RegionMatrix(regions.features)  # V
+        self.projected = RegionMatrix(regions.features, layer, regions.repeats)  # Y
         self.arguments, self.answer_words = arguments, answer_words
         self.computed: dict[Any, Any] = {}
-        self._regions = features.shape[1]
+        self._regions = regions.features.shape[1]
 
     def regions_of(self, questions: np.ndarray) -> Tensor:
         """A copy of Y for these questions of the batch."""

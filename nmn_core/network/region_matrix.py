@@ -5,13 +5,16 @@ At the end the gradient of W is formed from those, a few questions at a time, so
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from nmn_core.network.batch import Repeats, once_per_image
+from nmn_core.network.products import frozen_linear
 
 ROWS_IN_CACHE = 4096
 
@@ -37,12 +40,12 @@ class Rows:
 
 
 class RegionMatrix:
-    def __init__(self, features: Tensor, layer: nn.Linear | None = None) -> None:
+    def __init__(self, features: Tensor, layer: nn.Linear | None = None, repeats: Repeats | None = None) -> None:
         """V, which is frozen, or with a layer Y."""
         self._factors, self._link = _Factors(), None
         if layer is not None:
-            with torch.no_grad():
-                projected = functional.linear(features, layer.weight.detach(), layer.bias.detach()).relu_()
+            project = partial(frozen_linear, weight=layer.weight, bias=layer.bias, relu=True)
+            projected = once_per_image(project, features, repeats)
             # Every product takes this empty tensor, so that its backward pass runs after all of theirs.
             self._link = _Gradient.apply(layer.weight, layer.bias, features, projected, self._factors)
             features = projected

@@ -18,12 +18,15 @@ def blame(run: Run, inputs: Inputs, guide: Guide, rows: np.ndarray) -> np.ndarra
 
     Replacing the last step always does, so that one takes the blame when no single earlier step is enough.
     """
+    assert guide.targets
     blamed = inputs.questions.step_counts.astype(np.int64) - 1
     for step in range(int(blamed[rows].max())):
         make = partial(_with_one_forced, run.model.collate(inputs), guide, step)
+        waiting = inputs.questions.grouped(rows[blamed[rows] > step])
+        waiting = waiting[guide.targets.known(waiting, step)]
         mended = [
             batch.rows[(result.logits.argmax(dim=1) == batch.guidance.answers).cpu().numpy()]
-            for batch, result in run_batches(run, inputs, rows[blamed[rows] > step], make)
+            for batch, result in run_batches(run, inputs, waiting, make)
             if batch.guidance
         ]
         for part in (each for parts in run.hardware.gather(mended) for each in parts):

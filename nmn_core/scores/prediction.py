@@ -59,7 +59,7 @@ def predict_rows(
 ) -> np.ndarray:
     """Each row's answer, as an index into the run's answers. Every process gets them all."""
     answered = []
-    for batch, result in run_batches(run, inputs, rows, quiet=quiet):
+    for batch, result in run_batches(run, inputs, inputs.questions.grouped(rows), quiet=quiet):
         answered.append((batch.rows, result.logits.argmax(dim=1).cpu().numpy()))
         if observe:
             observe(batch, result)
@@ -95,14 +95,12 @@ class Prediction:
     def __init__(self, run: Run, data: Data, split: str | None, parser: Parser | None = None) -> None:
         self.run, self.parser, split = run, parser, split or data.report_split
         self.questions, splits, self.rows = split_questions(data, split, run.images.heldout)
-        self.imagery, self.order = run.imagery(data, splits), self.rows
+        self.imagery, self.order = run.imagery(data, splits), self.questions.grouped(self.rows)
         if parser:
             # What would stop a late block stops the first.
             require_texts(self.questions, self.rows, f"{data.location}, split {split}")
             if self.imagery.regions:
                 self.imagery.regions.require(self.questions.images)
-            # Each image's regions are then read once, and not once per question.
-            self.order = self.rows[np.argsort(self.questions.image[self.rows], kind="stable")]
 
     def blocks(self, done: int = 0) -> Iterator[np.ndarray]:
         """The answers to `order[done:]`, as indices into the run's answers."""

@@ -73,6 +73,10 @@ class Targets:
         self._first_step[questions.by_image] = starts(questions.step_counts[questions.by_image])[:-1]
         self._first_value = starts(self.arrays["sizes"])[self._first_step]
 
+    def known(self, rows: np.ndarray, step: int) -> np.ndarray:
+        """Whether this step of each question has a target."""
+        return self.arrays["sizes"][self._first_step[rows] + step] > 0
+
     def read(self, rows: np.ndarray, steps: Steps, width: int) -> np.ndarray:
         """(steps, at least `width`), with NaN wherever nothing is known."""
         sizes = self.arrays["sizes"][spans(self._first_step[rows], steps.counts)].astype(np.int64)

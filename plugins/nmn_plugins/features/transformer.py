@@ -16,6 +16,7 @@ from nmn_core.console import track
 from nmn_core.encoding.inputs import question_tokens
 from nmn_core.encoding.pretrained import frozen_model, quiet_transformers
 from nmn_core.hardware import Hardware
+from nmn_core.network.products import frozen_linear
 from nmn_schemas import NmnError
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
@@ -30,22 +31,19 @@ def load_frozen(path: Path, architecture: str, hardware: Hardware) -> tuple[Any,
     tokenizer = quiet_transformers().BertTokenizerFast.from_pretrained(path)
     if not len(SPECIAL_TOKENS) < len(tokenizer) <= model.config.vocab_size:
         raise NmnError("it has no tokenizer that fits the model; save one into the same folder")
-    if hardware.device.type == "cpu" and torch.backends.mkldnn.is_available() and hardware.dtype == torch.float32:
-        for name, layer in list(model.named_modules()):
-            if type(layer) is nn.Linear:
-                model.set_submodule(name, _OneDnnLinear(layer))
+    for name, layer in list(model.named_modules()):
+        if type(layer) is nn.Linear:
+            model.set_submodule(name, _FrozenLinear(layer))
     return model, tokenizer
 
 
-class _OneDnnLinear(nn.Module):
-    """torch sends bfloat16 products to oneDNN by itself, but float32 ones to MKL, which is half as fast on AMD."""
-
+class _FrozenLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias
 
     def forward(self, states: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, "none", [], "")
+        return frozen_linear(states, self.weight, self.bias)
 
 
 class Pieces:

@@ -65,10 +65,11 @@ class Network(ModularModel):
 
     def context(self, batch: Batch) -> RegionContext:
         assert batch.regions
-        settings, features = self.blueprint.settings, batch.regions.features
+        settings, regions = self.blueprint.settings, batch.regions
         if self.training and settings.feature_dropout:
-            features = features * functional.dropout(torch.ones_like(features[:, :1]), settings.feature_dropout)
-        return RegionContext(features, self.parts.regions, self.argument_vectors(batch), self.answer_words)
+            kept = functional.dropout(torch.ones_like(regions.features[:, :1]), settings.feature_dropout)
+            regions = regions._replace(features=regions.features * kept, repeats=None)
+        return RegionContext(regions, self.parts.regions, self.argument_vectors(batch), self.answer_words)
 
     def calls(self, batch: Batch, context: RegionContext | None = None) -> Callable[[Group], Call]:
         shared = context or self.context(batch)

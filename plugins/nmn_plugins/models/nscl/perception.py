@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Blueprint
-from nmn_core.network.batch import RegionBatch
+from nmn_core.network.batch import RegionBatch, once_per_image
 from nmn_core.network.geometry import POSITION_SIZE, RELATION_SIZE, box_overlaps, positions, relative
 from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
 
@@ -50,9 +50,12 @@ class Perception(nn.Module):
 
     def forward(self, regions: RegionBatch, operators: Tensor) -> Percepts:
         """`operators` has each concept's."""
-        # One mask serves all of an image's regions. Drawing one for each took a third of the training time.
-        features = regions.features * self.dropout(torch.ones_like(regions.features[:, :1]))
-        hidden = torch.cat([self.look(features), self.place(positions(regions.boxes))], dim=2)
+        if self.training:
+            # One mask serves all of an image's regions. Drawing one for each would take a third of the time.
+            looks = self.look(regions.features * self.dropout(torch.ones_like(regions.features[:, :1])))
+        else:
+            looks = once_per_image(self.look, regions.features, regions.repeats)
+        hidden = torch.cat([looks, self.place(positions(regions.boxes))], dim=2)
         embedded = self.operators(hidden).float().unflatten(2, (self.operator_count, -1))
         embeddings = functional.normalize(embedded, dim=3)
         # The last row, of unknown words, is no concept's and stays zero.

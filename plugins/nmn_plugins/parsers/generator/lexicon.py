@@ -110,6 +110,10 @@ class Finder:
     def _participles(self) -> dict[str, str]:
         return {stem(word): word for each in self.domains if (word := each.partition(" ")[0]).endswith("ing")}
 
+    @cached_property
+    def _beginnings(self) -> set[str]:
+        return {each[:end] for each in [*self._by_stem, *self.lexicon.synonyms] for end in range(len(each) + 1)}
+
     def candidates(self, question: str) -> Iterator[Candidate]:
         words = [(at, *word.span()) for at, word in enumerate(tokens(question)) if word[0][0].isalnum()]
         for index, (first, start, _) in enumerate(words):
@@ -117,6 +121,8 @@ class Finder:
                 for argument, way, ending, fame, domains in self._readings(question[start:end]):
                     if domains or last - first < LONGEST_NEW:
                         yield Candidate(argument, first, last, way, ending, fame, domains)
+                if last - first + 1 >= LONGEST_NEW and stem(question[start:end]) not in self._beginnings:
+                    break  # A longer span would have to be a known argument.
 
     def _find_readings(self, span: str) -> list[tuple[str, int, int, int, int]]:
         verb, space, rest = span.partition(" ")
@@ -146,8 +152,12 @@ def _ending(phrase: str) -> int:
 @lru_cache(maxsize=1 << 16)
 def stem(phrase: str) -> str:
     """Rough enough that "trashcans" meets "trash can", and "sits on" meets "sitting on"."""
-    words = re.split(r"[ -]", phrase.replace("y", "i"))
-    return "".join(_DOUBLED.sub(r"\1", _ENDING.sub("", word)) for word in words)
+    return "".join(map(_word_stem, phrase.replace("y", "i").replace("-", " ").split(" ")))
+
+
+@lru_cache(maxsize=1 << 16)
+def _word_stem(word: str) -> str:
+    return _DOUBLED.sub(r"\1", _ENDING.sub("", word))
 
 
 def _singular(phrase: str) -> str:
