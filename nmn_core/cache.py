@@ -44,13 +44,13 @@ def cached(name: str, key: object, build: Callable[[Path], object]) -> Path:
     return path
 
 
-def reserve(path: Path, size: int, what: str) -> None:
+def reserve(path: Path, size: int, what: str, other_way: str = "") -> None:
     """Announces a large file, and refuses it if the disk has no room."""
     free = shutil.disk_usage(path.parent).free
     if size > free:
         raise NmnError(
             f"The cache of {what} needs {size / 1e9:.1f} GB, and {path.parent} has {free / 1e9:.1f} GB free. "
-            "Set NMN_CACHE to a larger disk, or encode on the fly with --set cache_features=false."
+            f"Set NMN_CACHE to a larger disk{other_way}."
         )
     if size > ANNOUNCED_BYTES:
         say(f"Caching {what}: {size / 1e9:.2f} GB in {path.parent}")

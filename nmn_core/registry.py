@@ -10,6 +10,7 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import entry_points
+from itertools import takewhile
 from pathlib import Path
 from traceback import walk_tb
 from types import ModuleType
@@ -132,6 +133,17 @@ class Registry:
                 remedy = f"Load its file with `nmn --plugin {origin.plugin}.py ...`, or call `register_plugin`."
             raise NmnError(f"This needs the {origin.kind} {origin.name!r} of the plugin {origin.plugin!r}. {remedy}")
 
+    def recorded_modules(self, signatures: dict[str, str], record: Path) -> dict[str, ModuleSpec]:
+        """The modules that a run or parser was trained with, which must not have changed since."""
+        modules = {name: self.get(ModuleSpec, name) for name in signatures}
+        for name, spec in modules.items():
+            if spec.signature != signatures[name]:
+                raise NmnError(
+                    f"{record} has {signatures[name]}, but the installed module is {spec.signature}. "
+                    "Install the version of its plugin that it was trained with, or train again."
+                )
+        return modules
+
     def modules(self, names: Iterable[str]) -> dict[str, ModuleSpec]:
         """The named modules, in alphabetical order. A plugin's name stands for all of its modules."""
         specs: list[ModuleSpec] = []
@@ -228,6 +240,7 @@ def code_stamp(code: Code | None) -> str:
     file = getattr(sys.modules.get(loaded.__module__), "__file__", None)
     if file is None or loaded.__module__ == "__main__":
         return registry().session  # A notebook's code has no file to watch.
-    folder = Path(file).parent
-    files = sorted(folder.glob("*.py")) if (folder / "__init__.py").exists() else [Path(file)]
+    # Code that sibling plugins share sits in the packages around them.
+    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), Path(file).parents)
+    files = [each for folder in packages for each in sorted(folder.glob("*.py"))] or [Path(file)]
     return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

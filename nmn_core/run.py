@@ -26,7 +26,7 @@ from nmn_core.settings import settings_of
 from nmn_core.teaching.matching import Matcher
 from nmn_core.weights import load_weights, read_tensors, write_tensors
 from nmn_schemas import FeatureSpec, MatcherSpec, ModelSpec, ModuleSpec, NmnError, Program, RunConfig, ValueTypeSpec
-from nmn_schemas.run_record import RUN_FORMAT, RunRecord, Vocabulary
+from nmn_schemas.run_record import RunRecord, Vocabulary
 
 if TYPE_CHECKING:
     from nmn_core.explaining.explanation import Explanation
@@ -70,13 +70,8 @@ class Run:
 
     @cached_property
     def model(self) -> Model:
-        modules = {name: registry().get(ModuleSpec, name) for name in self.record.modules}
+        modules = registry().recorded_modules(self.record.modules, self.folder.record)
         for name, spec in modules.items():
-            if spec.signature != self.record.modules[name]:
-                raise NmnError(
-                    f"{self.path} was trained with {self.record.modules[name]}, but the installed module is "
-                    f"{spec.signature}. Install the version of its plugin that {self.folder.record} names."
-                )
             if replacement := self.config.replace.get(name):
                 modules[name] = spec.model_copy(
                     update={"symbolic": registry().get(ModuleSpec, replacement).symbolic or spec.symbolic}
@@ -105,7 +100,7 @@ class Run:
             changes = {}
         elif data:
             changes |= {"dataset": opened.spec.name, "train_splits": (), "report_split": None}
-        changes |= {"regions": str(regions)} if regions else {}
+        changes |= {"device": str(self.hardware.device)} | ({"regions": str(regions)} if regions else {})
         return Data(self.config.model_copy(update=changes), extractor=self.record.extractor)
 
     def imagery(self, data: Data, splits: Sequence[str]) -> Imagery:
@@ -219,10 +214,7 @@ def rewritten(questions: Questions, config: RunConfig) -> Questions:
 def open_run(path: Path, hardware: Hardware, encoder: str | None = None) -> Run:
     """The frozen parts of a run, with the model's first weights."""
     folder = RunFolder(path)
-    if not folder.record.exists():
-        state = f"has not started training. Go on with: nmn train --resume --out {folder.quoted}"
-        raise NmnError(f"{path} {state if folder.request.exists() else 'is not a run: it has no run.json.'}")
-    record = read_record(folder.record, RunRecord, RUN_FORMAT)
+    record = folder.read_record()
     registry().require(origin for origin in record.origins if origin.kind != "dataset")
     features = None
     if record.encoder:
@@ -260,10 +252,6 @@ def load_run(
 ) -> Run:
     """A trained run, with the weights of its best epoch. `encoder` says where its encoder has moved to."""
     run = open_run(Path(path), Hardware(device, precision), encoder)
-    if not run.folder.weights.exists():
-        raise NmnError(
-            f"{path} has not finished an epoch yet. Go on with: nmn train --resume --out {run.folder.quoted}"
-        )
-    load_weights(run.model, read_tensors(run.folder.weights)[0], run.folder.weights)
+    load_weights(run.model, run.folder.require_weights())
     run.any_regions = any_regions
     return run

@@ -1,19 +1,17 @@
-"""The files of a run, and who may write them."""
+"""The files of a run."""
 
 import json
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from nmn_core.files import write_text
-from nmn_core.hardware import Hardware
-from nmn_core.settings import Flat
+from nmn_core.files import read_record
 from nmn_schemas import NmnError
+from nmn_schemas.run_record import RunRecord, TrainingRecord
+
+Record = TypeVar("Record", bound=TrainingRecord)
 
 
 class RunImages(BaseModel):
@@ -22,64 +20,84 @@ class RunImages(BaseModel):
     trained: list[str]
     heldout: list[str]
 
+    def seen(self, images: set[str], noun: str) -> str | None:
+        """Why a score on these images may flatter the run or parser, if it may."""
+        if count := len(images.intersection(self.trained)):
+            return f"the {noun} was trained on {count:,} of these {len(images):,} images"
+        if count := len(images.intersection(self.heldout)):
+            return f"{count:,} of these {len(images):,} images chose the {noun}'s checkpoint"
+        return None
 
-class RunFolder:
+
+class WorkFolder:
+    """Where a command that can be resumed keeps its work."""
+
+    noun: str
+    command: str
+    # Each kind has its own name for this file, so that no command takes up another's folder.
+    request_name: str
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.request = path / "request.json"  # what was asked for; the only file until the data is prepared
-        self.record = path / "run.json"  # written after the other frozen files
-        self.vocabulary = path / "vocabulary.json"
-        self.images = path / "images.json"
-        self.blind = path / "blind.safetensors"
-        self.scaling = path / "scaling.safetensors"
-        self.encoder = path / "encoder"
-        self.checkpoint = path / "checkpoint.safetensors"
-        self.weights = path / "weights.safetensors"  # of the best epoch
-        self.metrics = path / "metrics.jsonl"
-        self.report = path / "report.json"  # marks a finished run
+        self.request = path / self.request_name  # what was asked for; the only file until the data is prepared
+
+    @property
+    def started(self) -> bool:
+        """Whether its settings have moved on from the request into a record."""
+        return False
 
     @property
     def quoted(self) -> str:
         return shlex.quote(str(self.path))
 
-
-def fresh_run_path(model: str) -> Path:
-    for number in count(1):
-        path = Path("runs") / f"{model}-{number}"
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return path
+    @property
+    def how_to_resume(self) -> str:
+        return f"To go on: {self.command} --resume --out {self.quoted}"
 
 
-@contextmanager
-def claim(folder: RunFolder, request: Flat, resume: bool, hardware: Hardware) -> Iterator[None]:
-    """Keeps other trainers out of the folder, and notes the request at once, so that any kill can be resumed."""
-    held = [path for path in folder.path.glob("[!.]*") if path != folder.request]
-    if folder.path.is_file() or held and not (resume and folder.request.exists()):
-        remedy = "Add --resume to go on with it, or choose" if folder.request.exists() else "Choose"
-        raise NmnError(f"{folder.path} is not empty. {remedy} another --out.")
-    if resume and folder.request.exists() and not folder.record.exists():
-        request.update(json.loads(folder.request.read_text(encoding="utf-8")) | request)
-    hardware.gather(None)  # Every process has looked before the first one writes.
-    if not hardware.is_main:
-        yield
-        return
-    folder.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.path / ".lock", blocking=False)
-    try:
-        with lock:
-            if not folder.record.exists():
-                write_text(folder.request, json.dumps(request, indent=1, default=str))
-            yield
-    except Timeout as error:
-        raise NmnError(f"Another process is training {folder.path}.") from error
-    except NmnError:
-        if not resume and list(folder.path.glob("[!.]*")) == [folder.request]:
-            with suppress(OSError):
-                folder.request.unlink()
-                Path(lock.lock_file).unlink(missing_ok=True)
-                folder.path.rmdir()
-        raise
+class TrainingFolder(WorkFolder, Generic[Record]):
+    """What the folders of runs and parsers share."""
+
+    record_kind: type[Record]
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.record = path / f"{self.noun}.json"  # written after the other frozen files
+        self.images = path / "images.json"
+        self.checkpoint = path / "checkpoint.safetensors"
+        self.weights = path / "weights.safetensors"  # of the best epoch
+        self.metrics = path / "metrics.jsonl"
+        self.report = path / "report.json"  # marks the end of training
+
+    @property
+    def started(self) -> bool:
+        return self.record.exists()
+
+    def read_record(self) -> Record:
+        if self.started:
+            return read_record(self.record, self.record_kind, self.record_kind.model_fields["format"].default)
+        if self.request.exists():
+            raise NmnError(f"{self.path} has not started training. {self.how_to_resume}")
+        raise NmnError(f"{self.path} is not a {self.noun}: it has no {self.record.name}. `{self.command}` makes one.")
+
+    def require_weights(self) -> Path:
+        if not self.weights.exists():
+            raise NmnError(f"{self.path} has not finished an epoch yet. {self.how_to_resume}")
+        return self.weights
+
+    def read_report(self) -> dict[str, Any]:
+        return json.loads(self.report.read_bytes())
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return list(map(json.loads, self.metrics.read_bytes().splitlines()))
+
+
+class RunFolder(TrainingFolder[RunRecord]):
+    noun, command, request_name, record_kind = "run", "nmn train", "request.json", RunRecord
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.vocabulary = path / "vocabulary.json"
+        self.blind = path / "blind.safetensors"
+        self.scaling = path / "scaling.safetensors"
+        self.encoder = path / "encoder"

@@ -38,16 +38,16 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
 
 
 @torch.no_grad()
-def load_weights(model: nn.Module, stored: Mapping[str, Tensor], source: Path, growing: bool = False) -> None:
+def load_weights(model: nn.Module, source: Path, growing: bool = False) -> None:
     """A `growing` model may have new layers, and more rows for new words and answers. Those keep their first values."""
+    stored = read_tensors(source)[0]
     for name, tensor in named_weights(model).items():
         value = stored.get(name)
         if growing and value is None:
             continue
-        fits = value is not None and value.ndim == tensor.ndim
         if (
             value is None
-            or not fits
+            or value.ndim != tensor.ndim
             or not all(a <= b if growing else a == b for a, b in zip(value.shape, tensor.shape, strict=True))
         ):
             found = "nothing" if value is None else tuple(value.shape)

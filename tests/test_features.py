@@ -105,7 +105,7 @@ def test_a_local_encoder_moves_with_its_run_and_serves_as_a_folder(tmp_path, mon
     moved = shutil.move(run.path, tmp_path / "moved é")
     monkeypatch.setenv("NMN_CACHE", str(tmp_path / "another machine"))
     assert list(load_run(moved).predict()) == answers
-    with pytest.raises(NmnError, match="could not be loaded.*--encoder"):
+    with pytest.raises(NmnError, match="cannot be loaded.*--encoder"):
         load_run(from_folder.path)
     assert list(load_run(from_folder.path, encoder=str(moved / "encoder")).predict()) == answers
     saved(tmp_path / "stranger", features.title(), **({"num_hidden_layers": 1} if features == "bert" else {}))
@@ -138,7 +138,7 @@ def test_an_encoder_that_cannot_be_loaded_is_never_replaced(nmn, tmp_path, damag
         weights.write_bytes(weights.read_bytes()[:-100])
     features = "lxmert" if damage == "other model" else "bert"
     outcome = nmn("train", *sets(TINY), "--features", features, "--encoder", folder, "--out", tmp_path / "run")
-    assert outcome.code == 1 and "could not be loaded" in outcome.err and "--encoder" in outcome.err
+    assert outcome.code == 1 and "cannot be loaded" in outcome.err and "--encoder" in outcome.err
 
 
 def test_encoding_on_the_fly_trains_the_same_run(tiny_run, tmp_path):

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -69,7 +68,7 @@ def train(
 
     folder = ParserFolder(train_parser(out, resume, settings))
     if not console.quiet:  # One process of several speaks.
-        _print_report(json.loads(folder.report.read_text(encoding="utf-8")))
+        _print_report(folder.read_report())
         print(f'The parser is in {folder.path}. To try it: nmn parser parse {folder.quoted} "QUESTION"')
 
 

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -86,5 +85,5 @@ def train(
 
     run = train(out, resume, settings)
     if run.hardware.is_main:
-        print_evaluation(json.loads(run.folder.report.read_text(encoding="utf-8")), details=False)
+        print_evaluation(run.folder.read_report(), details=False)
         print(f"The run is in {run.path}. For scores by module: nmn eval {run.folder.quoted}")

@@ -14,7 +14,7 @@ from nmn_core.checks.stage import BFLOAT16, FLOAT32, Stage
 from nmn_core.checks.suite import Suite, check, expect, expect_near, expect_same
 from nmn_core.hardware import Hardware
 from nmn_core.network.model import Model
-from nmn_core.weights import load_weights, named_weights, read_tensors, write_tensors
+from nmn_core.weights import load_weights, named_weights, write_tensors
 from nmn_schemas import ModelSpec
 
 
@@ -115,7 +115,7 @@ class NetworkSuite(Suite, ABC):
         with TemporaryDirectory() as folder:
             path = Path(folder) / "weights.safetensors"
             write_tensors(path, named_weights(self.stage.model))
-            load_weights(fresh, read_tensors(path)[0], Path(path.name))
+            load_weights(fresh, path)
         expect_same(self.output(model=fresh), before, "after saving and loading")
 
 

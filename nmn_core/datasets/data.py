@@ -70,6 +70,7 @@ class Data:
             {name: load(convert) for name, convert in operations.items()},
             Path(config.regions) if config.regions else None,
             extractor or registry().get(FeatureSpec, config.features).extractor,
+            config.device,
         )
         options.report = report or options.report
         self.dataset: Dataset = load(self.spec.reader)(options)

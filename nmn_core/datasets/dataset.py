@@ -31,6 +31,7 @@ class DatasetOptions:
     operations: dict[str, Callable[..., int]] = field(default_factory=dict)  # taken over by plugins
     regions: Path | None = None  # the file given to --regions
     extractor: str | None = None  # the regions to prefer, where there are several
+    device: str = "auto"  # for a reader that computes its regions
     report: Callable[[str], None] = _stop
 
 
@@ -82,4 +83,7 @@ class Dataset(ABC):
 
     def problem(self, where: object, record: str, error: Exception) -> None:
         """Reports a bad record. Training stops here, while `nmn data check` notes it and reads on."""
-        self.options.report(f"{where}, {record}: {explain(error).rstrip('.')}.")
+        cause = explain(error).rstrip(".")
+        if isinstance(error, TypeError | AttributeError):
+            cause = f"a field is null or of the wrong kind, such as text in place of a list ({cause})"
+        self.options.report(f"{where}, {record}: {cause}.")

@@ -1,6 +1,7 @@
 """A frozen, pretrained ResNet up to its third stage: grids for whole pictures, and features for boxes."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from nmn_core.datasets.regions import Regions
-from nmn_core.encoding.pretrained import download, frozen_model, weights_digest
+from nmn_core.encoding.pretrained import frozen_model, loading, locate, weights_digest
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
 
 DEFAULT_BACKBONE = "microsoft/resnet-50"
 STAGES = 3  # The last stage keeps what an object is, and forgets its colour and material.
@@ -33,19 +33,14 @@ class Backbone:
 
     @cached_property
     def path(self) -> Path:
-        folder = Path(self.name).expanduser()
-        try:
-            return folder if folder.exists() else download(self.name)
-        except (NmnError, OSError, ValueError) as error:
-            raise self._refusal(error) from error
+        with self._loading():
+            return locate(self.name)
 
     @cached_property
     def fingerprint(self) -> str:
         path = self.path
-        try:
+        with self._loading():
             return weights_digest(path)
-        except NmnError as error:
-            raise self._refusal(error) from error
 
     @property
     def extractor(self) -> str:
@@ -59,19 +54,14 @@ class Backbone:
     @cached_property
     def _model(self) -> Any:
         path = self.path
-        try:
+        with self._loading():
             model = frozen_model(path, "ResNetModel", self.hardware)
-        except (NmnError, OSError, ValueError) as error:
-            raise self._refusal(error) from error
-        if len(model.encoder.stages) < STAGES:
-            raise self._refusal(NmnError(f"it has fewer than {STAGES} stages"))
+            if len(model.encoder.stages) < STAGES:
+                raise NmnError(f"it has fewer than {STAGES} stages")
         return model.to(memory_format=torch.channels_last)
 
-    def _refusal(self, error: Exception) -> NmnError:
-        return NmnError(
-            f"The backbone {self.name!r} cannot be loaded: {explain(error).rstrip('.')}. "
-            "Give the name of a ResNet on the model hub, or a folder that holds one."
-        )
+    def _loading(self) -> AbstractContextManager[None]:
+        return loading("The backbone", self.name, "Give the name of a ResNet on the model hub, or its folder.")
 
     @torch.no_grad()
     def grids(self, pixels: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """A pretrained DETR, which finds the boxes in a picture."""
 
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +11,9 @@ from PIL import Image
 
 from nmn_core.datasets.regions import overlaps
 from nmn_core.encoding.backbone import IMAGENET_MEAN, IMAGENET_SPREAD
-from nmn_core.encoding.pretrained import download, frozen_model, quiet_transformers, weights_digest
+from nmn_core.encoding.pretrained import frozen_model, loading, locate, quiet_transformers, weights_digest
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
 from nmn_schemas.words import normal_word
 
 SHORT_SIDE, LONG_SIDE, LEAST_SIDE = 480, 800, 32  # DETR was trained on short sides from 480 up.
@@ -33,25 +33,18 @@ class Detector:
 
     def __init__(self, name: str, hardware: Hardware) -> None:
         self.name, self.hardware = name, hardware
-        try:
-            self.path = Path(name) if Path(name).exists() else download(name)
+        with self._loading():
+            self.path = locate(name)
             self.fingerprint = weights_digest(self.path)
-        except (NmnError, OSError, ValueError) as error:
-            raise self._refusal(error) from error
 
     @cached_property
     def _model(self) -> Any:
-        try:
+        with self._loading():
             model = frozen_model(self.path, "DetrForObjectDetection", self.hardware, **_without_timm(self.path))
-        except (NmnError, OSError, ValueError) as error:
-            raise self._refusal(error) from error
         return model.to(memory_format=torch.channels_last)
 
-    def _refusal(self, error: Exception) -> NmnError:
-        return NmnError(
-            f"The detector {self.name!r} cannot be loaded: {explain(error).rstrip('.')}. "
-            "It must be the name of a DETR on the model hub, or a folder that holds one."
-        )
+    def _loading(self) -> AbstractContextManager[None]:
+        return loading("The detector", self.name, "Give the name of a DETR on the model hub, or its folder.")
 
     @torch.no_grad()
     def detect(self, picture: Image.Image, most: int) -> Detections:

@@ -10,11 +10,12 @@ from pydantic import BaseModel, Field, ValidationError
 from nmn_core.cache import digest
 from nmn_core.console import say, track
 from nmn_core.datasets.pictures import PICTURE_SUFFIXES, open_picture
-from nmn_core.datasets.regions import Regions, RegionSource, write_regions
+from nmn_core.datasets.regions import RegionFiles, Regions, RegionSource
 from nmn_core.encoding.backbone import DEFAULT_BACKBONE, Backbone
 from nmn_core.encoding.box_files import BoxFile, image_id
 from nmn_core.encoding.detector import LONG_SIDE, SHORT_SIDE, Detector
-from nmn_core.files import atomic
+from nmn_core.encoding.region_parts import write_regions_in_parts
+from nmn_core.files import atomic, stamp
 from nmn_core.hardware import Hardware
 from nmn_core.run import Run
 from nmn_schemas import NmnError
@@ -123,17 +124,17 @@ def extract_features(
     recipe = Recipe(backbone=_located(backbone or DEFAULT_BACKBONE))
     if not given:
         recipe.detector, recipe.regions = _located(detector or DEFAULT_DETECTOR), regions or DEFAULT_REGIONS
-    extractor, counts = Extractor(recipe, Hardware(device), given), []
+    extractor = Extractor(recipe, Hardware(device), given)
 
-    def extract(path: Path) -> Regions:
-        found = extractor.regions(path, open_picture(path))
-        counts.append(len(found.boxes))
-        return found
+    def extract(path: Path) -> tuple[str, Regions]:
+        return image_id(path.name), extractor.regions(path, open_picture(path))
 
+    key = stamp([*pictures.values(), *([Path(boxes)] if boxes else [])])
     with atomic(out) as scratch:
-        listed = track(pictures.items(), "Extracting", len(pictures))
-        write_regions(scratch, extractor.name, ((image, extract(path)) for image, path in listed))
-    return {"images": len(counts), "regions": sum(counts), "extractor": extractor.name, "out": str(out)}
+        listed = track(pictures.values(), "Extracting", len(pictures))
+        write_regions_in_parts(scratch, extractor.name, key, listed, extract)
+    counts = RegionFiles([out]).counts
+    return {"images": len(counts), "regions": sum(counts.values()), "extractor": extractor.name, "out": str(out)}
 
 
 def _located(name: str) -> str:

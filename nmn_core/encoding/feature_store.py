@@ -134,7 +134,8 @@ def _fill(
     blocks = -(-count // per_block)
 
     def create(path: Path) -> None:
-        reserve(path, sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values()), what)
+        size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
+        reserve(path, size, what, ", or encode on the fly with --set cache_features=false")
         allocate(path, {**layout, "done": ((blocks,), np.uint8)}, {})
 
     path = cached(f"{what}.h5", key, create)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +17,12 @@ from nmn_core.cache import cached
 from nmn_core.console import say
 from nmn_core.datasets.regions import Regions
 from nmn_core.encoding.encoder import Corpus, Encoder
+from nmn_core.encoding.pretrained import loading
 from nmn_core.files import stamp
 from nmn_core.hardware import Hardware
 from nmn_core.registry import code_stamp, load
 from nmn_core.seeds import seeded
-from nmn_schemas import Example, FeatureSpec, NmnError
-from nmn_schemas.errors import explain
+from nmn_schemas import Example, FeatureSpec
 from nmn_schemas.words import normal_question
 
 LOCAL = "local"
@@ -48,10 +49,8 @@ class Features:
 
     @cached_property
     def encoder(self) -> Encoder:
-        try:
+        with _loading(self.spec, self.name):
             return load(self.spec.encoder)(self.path, self.settings, self.hardware)
-        except (NmnError, OSError, ValueError) as error:
-            raise _unloadable(self.spec, self.name, error) from error
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "encoder"}
@@ -105,10 +104,8 @@ def _mention(word: str) -> re.Pattern[str]:
 
 
 def locate_encoder(spec: FeatureSpec, name: str) -> Path:
-    try:
+    with _loading(spec, name):
         return Path(name) if Path(name).exists() else load(spec.encoder).locate(name)
-    except (NmnError, OSError, ValueError) as error:
-        raise _unloadable(spec, name, error) from error
 
 
 def pretrained_encoder(spec: FeatureSpec, corpus: Corpus, settings: Any, hardware: Hardware) -> Path:
@@ -126,8 +123,6 @@ def pretrained_encoder(spec: FeatureSpec, corpus: Corpus, settings: Any, hardwar
     return cached("encoder", key, pretrain)
 
 
-def _unloadable(spec: FeatureSpec, name: str, error: Exception) -> NmnError:
-    return NmnError(
-        f"The {spec.name} encoder {name!r} could not be loaded: {explain(error).rstrip('.')}. "
-        "Give --encoder the path of a saved copy, or use --encoder local to pre-train a compact one on your data."
-    )
+def _loading(spec: FeatureSpec, name: str) -> AbstractContextManager[None]:
+    remedy = "Give --encoder the path of a saved copy, or use --encoder local to pre-train a compact one on your data."
+    return loading(f"The {spec.name} encoder", name, remedy)

@@ -1,5 +1,7 @@
 """Loads published transformers models, from the hub or a folder, and never with random weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
@@ -9,25 +11,44 @@ from safetensors import SafetensorError
 from nmn_core.cache import digest
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
+from nmn_schemas.errors import explain
 
 MODEL_FILES = ("*config.json", "tokenizer*.json", "vocab.txt", "special_tokens_map.json", "model*.safetensors*")
 
 
-def download(name: str) -> Path:
-    """A model from the hub, without its pickled or duplicate weights. A copy that is already here needs no network."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-
+@contextmanager
+def loading(what: str, name: str, remedy: str) -> Iterator[None]:
+    """Turns whatever keeps a pretrained model from loading into one message."""
     try:
+        yield
+    except (NmnError, OSError, ValueError) as error:
+        raise NmnError(f"{what} {name!r} cannot be loaded: {_cause(error)}. {remedy}") from error
+
+
+def _cause(error: Exception) -> str:
+    if not type(error).__module__.startswith("huggingface_hub"):
+        return explain(error).rstrip(".")
+    # The hub's own messages run to paragraphs.
+    answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    if answer is not None:
+        return f"it is not a path here, and the model hub answered {answer.status_code}"
+    if isinstance(error, OSError):
+        return "it is not a path here, and the model hub cannot be reached"
+    return "it is neither a path here nor a name on the model hub"
+
+
+def locate(name: str) -> Path:
+    """A folder, or a model from the hub without its pickled or duplicate weights. A copy here needs no network."""
+    if (folder := Path(name).expanduser()).exists():
+        return folder
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    with suppress(LocalEntryNotFoundError):
         path = Path(snapshot_download(name, allow_patterns=list(MODEL_FILES), local_files_only=True))
         if any(path.glob("*.safetensors")):
             return path
-    except LocalEntryNotFoundError:
-        pass
-    try:
-        return Path(snapshot_download(name, allow_patterns=list(MODEL_FILES)))
-    except HfHubHTTPError as error:
-        raise NmnError(f"it is not a path here, and the model hub answered {error.response.status_code}") from error
+    return Path(snapshot_download(name, allow_patterns=list(MODEL_FILES)))
 
 
 def weights_digest(path: Path) -> str:

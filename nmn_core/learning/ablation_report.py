@@ -18,14 +18,14 @@ def summarise(tables: Mapping[str, Mapping[str, list[Path]]], published: Mapping
         summary["tables"][title] = []
         for name, paths in rows.items():
             folders = list(map(RunFolder, paths))
-            reports = [json.loads(folder.report.read_text(encoding="utf-8")) for folder in folders]
-            metrics = [map(json.loads, folder.metrics.read_text(encoding="utf-8").splitlines()) for folder in folders]
+            reports = [folder.read_report() for folder in folders]
+            metrics = [folder.read_metrics() for folder in folders]
             summary |= {key: reports[0][key] for key in ("split", "questions", "blind_accuracy", "seen")}
             summary["seeds"] = len(paths)
             summary["tables"][title].append(
                 {
                     "name": name,
-                    "encoder": json.loads(folders[0].record.read_text(encoding="utf-8"))["config"]["encoder"],
+                    "encoder": folders[0].read_record().config.encoder,
                     "accuracy": _spread([report["accuracy"] for report in reports]),
                     "attention_accuracy": _spread([report["attention_accuracy"] for report in reports]),
                     "boolean_accuracy": _spread([_family_accuracy(report, "boolean") for report in reports]),

@@ -1,20 +1,17 @@
 """Where training stands, saved so that it can go on exactly."""
 
 import json
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import BaseModel
+from torch import nn
+from torch.optim import Optimizer
 
-from nmn_core.learning.optimizer import Optimizer
-from nmn_core.network.model import Model
 from nmn_core.weights import load_weights, named_weights, read_tensors, write_tensors
 
-_OPTIMIZER = "optimizer/"
+_OPTIMIZER, _RANDOM = "optimizer/", "random/state"
 
 
 class Position(BaseModel):
@@ -26,30 +23,27 @@ class Position(BaseModel):
     metrics: list[dict[str, Any]] = []  # per finished epoch
 
 
-def save_checkpoint(path: Path, model: Model, optimizer: Optimizer, position: Position) -> None:
-    state = {_OPTIMIZER + name: value for name, value in optimizer.state().items()}
-    write_tensors(path, named_weights(model) | state, json.dumps(position.model_dump()))
+def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, position: Position) -> None:
+    state = {
+        f"{_OPTIMIZER}{key}/{name}": value
+        for name, parameter in model.named_parameters()
+        for key, value in optimizer.state.get(parameter, {}).items()
+    }
+    write_tensors(
+        path, named_weights(model) | state | {_RANDOM: torch.get_rng_state()}, json.dumps(position.model_dump())
+    )
 
 
-def restore_checkpoint(path: Path, model: Model, optimizer: Optimizer) -> Position:
+def restore_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Position:
     if not path.exists():
         return Position()
-    tensors, notes = read_tensors(path)
-    load_weights(model, tensors, path)
-    optimizer.restore(
-        {name.removeprefix(_OPTIMIZER): value for name, value in tensors.items() if name.startswith(_OPTIMIZER)}
-    )
+    load_weights(model, path)
+    (tensors, notes), parameters = read_tensors(path), dict(model.named_parameters())
+    torch.set_rng_state(tensors[_RANDOM])
+    for label, value in tensors.items():
+        if label.startswith(_OPTIMIZER):
+            _, key, name = label.split("/", 2)
+            parameter = parameters[name]
+            like = torch.empty_like(parameter) if key != "step" else torch.empty_like(value, device=parameter.device)
+            optimizer.state[parameter][key] = like.copy_(value)
     return Position.model_validate_json(notes)
-
-
-@contextmanager
-def deferred_stop() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that the update in hand can finish and be saved."""
-    stop = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in signals}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

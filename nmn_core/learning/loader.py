@@ -1,7 +1,6 @@
 """Makes batches ahead of the model."""
 
 import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch.utils.data import DataLoader
 from nmn_core.encoding.inputs import Inputs
 from nmn_core.hardware import Hardware
 from nmn_core.network.batch import Batch
+from nmn_core.signals import outlast_signals
 from nmn_schemas import NmnError
 
 MOST_WORKERS = 6
@@ -33,7 +33,7 @@ def load_batches(
     shares: Any = [each[hardware.rank :: hardware.processes] for each in rows]
     pinned = bool(workers) and hardware.device.type == "cuda"
     for batch in DataLoader(
-        shares, None, num_workers=workers, collate_fn=_Maker(make), pin_memory=pinned, worker_init_fn=_ignore_interrupts
+        shares, None, num_workers=workers, collate_fn=_Maker(make), pin_memory=pinned, worker_init_fn=outlast_signals
     ):
         if isinstance(batch, NmnError):
             raise batch
@@ -49,8 +49,3 @@ class _Maker:
             return self.make(rows) if len(rows) else None
         except NmnError as error:
             return error  # Raised in a worker, it would reach the user wrapped in a traceback.
-
-
-def _ignore_interrupts(_: int) -> None:
-    """Ctrl-C reaches every process of the group, and the trainer needs its workers until it has saved."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -11,27 +11,28 @@ from torch import nn
 
 from nmn_core.console import say, track
 from nmn_core.hardware import Hardware
-from nmn_core.learning.checkpoint import Position, deferred_stop, restore_checkpoint, save_checkpoint
+from nmn_core.learning.checkpoint import Position, restore_checkpoint, save_checkpoint
 from nmn_core.learning.metrics import record_epoch
 from nmn_core.learning.optimizer import Optimizer
 from nmn_core.learning.sampler import Sampler
 from nmn_core.network.batch import Batch
 from nmn_core.network.model import Model
-from nmn_core.run_folder import RunFolder
+from nmn_core.run_folder import TrainingFolder
 from nmn_core.seeds import seed_for
+from nmn_core.signals import deferred_stop
 from nmn_core.teaching.multi_task_loss import Losses
 from nmn_core.weights import named_weights, write_tensors
 
 
 class Loop(ABC):
-    command: str  # the one that resumes it
-
-    def __init__(self, model: Model, kept: nn.Module, sampler: Sampler, folder: RunFolder, hardware: Hardware) -> None:
+    def __init__(
+        self, model: Model, kept: nn.Module, sampler: Sampler, folder: TrainingFolder[Any], hardware: Hardware
+    ) -> None:
         """The weights of `kept` are saved after each epoch that is the best so far."""
         self.model, self.kept, self.sampler, self.folder, self.hardware = model, kept, sampler, folder, hardware
         self.config = sampler.config
         self.optimizer = Optimizer(model, self.config, hardware, self.config.epochs * sampler.batches_per_epoch)
-        self.position = restore_checkpoint(folder.checkpoint, model, self.optimizer)
+        self.position = restore_checkpoint(folder.checkpoint, model, self.optimizer.inner)
 
     @abstractmethod
     def batches(self, epoch: int, first: int) -> Iterator[Batch | None]:
@@ -44,9 +45,13 @@ class Loop(ABC):
     def fit(self) -> None:
         if self.position.epoch or self.position.batch:
             say(f"Resuming at epoch {self.position.epoch + 1}, batch {self.position.batch + 1}")
-        with deferred_stop() as stop:
-            while self.position.epoch < self.config.epochs:
-                self._finish_epoch(self.train_epoch(stop))
+        try:
+            with deferred_stop() as stop:
+                while self.position.epoch < self.config.epochs:
+                    self._finish_epoch(self.train_epoch(stop))
+        except KeyboardInterrupt:
+            say(f"Stopped and saved. {self.folder.how_to_resume}")
+            raise
 
     def train_epoch(self, stop: Event) -> Losses:
         config, position, length = self.config, self.position, self.sampler.batches_per_epoch
@@ -66,7 +71,6 @@ class Loop(ABC):
                 self._save()
                 saved = time.monotonic()
             if stopping:
-                say(f"Stopped and saved. To go on: {self.command} --resume --out {self.folder.quoted}")
                 raise KeyboardInterrupt
         return Losses(*totals)
 
@@ -84,4 +88,4 @@ class Loop(ABC):
 
     def _save(self) -> None:
         if self.hardware.is_main:
-            save_checkpoint(self.folder.checkpoint, self.model, self.optimizer, self.position)
+            save_checkpoint(self.folder.checkpoint, self.model, self.optimizer.inner, self.position)

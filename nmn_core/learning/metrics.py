@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from nmn_core.files import write_text
-from nmn_core.run_folder import RunFolder
+from nmn_core.run_folder import TrainingFolder
 from nmn_core.settings import flatten
 from nmn_schemas import NmnError, RunConfig
 
@@ -15,7 +15,7 @@ def require_tensorboard() -> None:
         raise NmnError("TensorBoard is not installed. Run `pip install tensorboard`, or leave out --tensorboard.")
 
 
-def record_epoch(folder: RunFolder, config: RunConfig, metrics: list[dict[str, Any]]) -> None:
+def record_epoch(folder: TrainingFolder[Any], config: RunConfig, metrics: list[dict[str, Any]]) -> None:
     """`metrics` has an entry for each epoch so far."""
     write_text(folder.metrics, "".join(json.dumps(each) + "\n" for each in metrics))
     if config.tensorboard:

@@ -35,7 +35,7 @@ def new_run(folder: RunFolder, training: TrainingSet, hardware: Hardware) -> Run
     source = (base.imagery(data, training.splits) if base else find_imagery(data, training.splits, model)).regions
     if source:
         source.require(questions.images)
-    trained = [image for image, used in zip(questions.images, training.trained_images, strict=True) if used]
+    trained = training.trained
 
     features = base.features if base else _features(config, training, source, hardware)
     cross_modal = bool(features and features.spec.cross_modal)

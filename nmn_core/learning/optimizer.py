@@ -3,7 +3,6 @@
 import math
 
 import torch
-from torch import Tensor
 
 from nmn_core.hardware import Hardware
 from nmn_core.network.batch import Batch
@@ -78,17 +77,3 @@ class Optimizer:
             name for name, each in self.parameters.items() if each.grad is not None and not each.grad.isfinite().all()
         ]
         return ", ".join(terms or weights[-3:]) or "the gradient's norm"
-
-    def state(self) -> dict[str, Tensor]:
-        return {
-            f"{key}/{name}": value
-            for name, each in self.parameters.items()
-            for key, value in self.inner.state[each].items()
-        }
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        for label, value in state.items():
-            key, _, name = label.partition("/")
-            parameter = self.parameters[name]
-            like = torch.empty_like(parameter) if key != "step" else torch.empty_like(value, device=parameter.device)
-            self.inner.state[parameter][key] = like.copy_(value)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from nmn_core.datasets.data import Data, find_dataset
 from nmn_core.encoding.features import LOCAL
-from nmn_core.files import read_record
 from nmn_core.network.model import DataSize
 from nmn_core.registry import load, registry
 from nmn_core.run_folder import RunFolder
@@ -24,7 +23,6 @@ from nmn_schemas import (
 )
 from nmn_schemas.declarations import Declaration
 from nmn_schemas.errors import suggest
-from nmn_schemas.run_record import RUN_FORMAT, RunRecord
 
 
 def absolute_paths(request: Flat) -> Flat:
@@ -95,10 +93,7 @@ def _inherited(asked: RunConfig) -> Flat:
     """What fine-tuning keeps of the run it starts from: the shape of the model, and its data unless told otherwise."""
     if not asked.init:
         return {}
-    record = RunFolder(Path(asked.init)).record
-    if not record.exists():
-        raise NmnError(f"{asked.init} is not a run, so --init cannot start from it.")
-    base = read_record(record, RunRecord, RUN_FORMAT)
+    base = RunFolder(Path(asked.init)).read_record()
     other_data = "data" in asked.model_fields_set
     registry().require(origin for origin in base.origins if origin.kind != "dataset" or not other_data)
     for name in ("model", "features", "encoder"):

@@ -31,8 +31,6 @@ class Course:
 
 
 class Trainer(Loop):
-    command = "nmn train"
-
     def __init__(self, run: Run, course: Course) -> None:
         self.run, self.course = run, course
         difficulty = None

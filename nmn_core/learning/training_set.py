@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
-from nmn_core.console import track
+from nmn_core.console import say, track
 from nmn_core.datasets.data import Data, derived_questions
 from nmn_core.datasets.questions import Questions
 from nmn_core.datasets.scene_store import SceneStore
@@ -52,6 +52,19 @@ class TrainingSet:
         trained = self.trained_images[self.questions.image]
         self.rows, self.heldout = np.flatnonzero(trained), np.flatnonzero(~trained)
         self.given_rows = self.rows[self.rows < len(self.given)]
+
+    @property
+    def trained(self) -> list[str]:
+        """The ids of the images that are not held out."""
+        return list(compress(self.questions.images, self.trained_images))
+
+    def announce(self, rows: np.ndarray, heldout: np.ndarray) -> None:
+        synthesized = int((rows >= len(self.given)).sum())
+        say(
+            f"Data: {self.data.location}, {' + '.join(self.splits)}: {len(rows):,} questions"
+            f"{f' ({synthesized:,} synthesized)' if synthesized else ''}, and {len(heldout):,} on "
+            f"{len(self.heldout_images):,} held-out images"
+        )
 
     @cached_property
     def ontology(self) -> Ontology:

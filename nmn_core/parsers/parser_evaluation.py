@@ -58,11 +58,7 @@ def evaluate_parser(parser: Parser, data: Data, split: str | None = None, requir
     right = np.array(matches, bool)
     unseen = right[~np.isin(hashes, read_tensors(parser.folder.texts)[0]["hashes"].numpy())]
     asked = {questions.images[index] for index in np.unique(questions.image[given])}
-    trained, chose = (len(asked.intersection(each)) for each in (images.trained, images.heldout))
-    seen = None
-    if data.spec.name == parser.blueprint.config.dataset and trained + chose:
-        use = "were trained on" if trained else "chose the parser's checkpoint"
-        seen = f"{trained or chose:,} of these {len(asked):,} images {use}"
+    seen = images.seen(asked, "parser") if data.spec.name == parser.blueprint.config.dataset else None
     return {
         "split": split,
         "questions": len(right),

@@ -38,8 +38,6 @@ class _Learner(nn.Module):
 
 
 class ParserTrainer(Loop):
-    command = "nmn parser train"
-
     def __init__(self, parser: Parser, questions: Questions, rows: np.ndarray, heldout: np.ndarray) -> None:
         self.parser, config = parser, parser.blueprint.config
         self.heldout = list(parser_examples(questions, heldout[:: -(-len(heldout) // MOST_HELDOUT)], parser.grammar))

@@ -1,6 +1,5 @@
 """`nmn parser train`: from a request to a finished parser folder."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,17 @@ from nmn_core.console import say
 from nmn_core.datasets.data import Data, find_dataset
 from nmn_core.files import atomic, write_text
 from nmn_core.hardware import Hardware
-from nmn_core.learning.metrics import require_tensorboard
 from nmn_core.learning.recipe import absolute_paths
-from nmn_core.learning.training import MOVABLE
+from nmn_core.learning.resuming import (
+    chosen_path,
+    claim,
+    finish,
+    full_request,
+    refused_change,
+    require_same_questions,
+    resumed_record,
+)
+from nmn_core.learning.training import check_before_training
 from nmn_core.learning.training_set import TrainingSet
 from nmn_core.parsers.parser_evaluation import evaluate_parser, question_hash
 from nmn_core.parsers.parser_trainer import ParserTrainer
@@ -26,11 +33,9 @@ from nmn_core.parsers.parsing import (
     has_words,
     load_parser,
     parser_blueprint,
-    read_parser_record,
 )
 from nmn_core.registry import load, registry
-from nmn_core.run_folder import RunImages, claim, fresh_run_path
-from nmn_core.scores.prediction import split_questions
+from nmn_core.run_folder import RunImages
 from nmn_core.settings import Flat, build_config, flatten, settings_of
 from nmn_core.weights import write_tensors
 from nmn_schemas import NmnError, ParserSpec, RunConfig
@@ -50,14 +55,14 @@ def train_parser(
     request = absolute_paths(_settings(asked))
     if asked.get("parser"):
         request["parser"] = registry().get(ParserSpec, asked["parser"]).name
-    if resume and out is None:
-        raise NmnError("--resume needs --out, the folder of the parser to go on with.")
     config = build_config(_settings(request))
     hardware = Hardware(config.device, config.precision)
-    chosen = Path(out) if out else fresh_run_path("parser") if hardware.is_main else Path()
-    folder = ParserFolder(hardware.gather(chosen)[0])
-    with claim(folder, request, resume, hardware):
-        record = _resumed(folder, request) if folder.record.exists() else None
+    folder = ParserFolder(chosen_path(out, resume, "parser", hardware))
+    request = full_request(folder, request, resume)
+    with claim(folder, request, hardware):
+        record = resumed_record(folder, _settings(request)) if folder.started else None
+        if record and request.get("parser", record.parser) != record.parser:
+            raise refused_change(folder, "parser", record.parser, request["parser"])
         if folder.report.exists():
             say(f"{folder.path} has finished already.")
         else:
@@ -80,34 +85,21 @@ def _train(folder: ParserFolder, request: Flat, record: ParserRecord | None) -> 
     if record is None:
         defaults = kind.defaults(training, settings_of(spec, training.data.config))
         record = _new_record(spec, build_config(defaults, *layers), training)
-    elif record.training_questions != training.questions.digest:
-        raise NmnError(
-            f"The training questions in {training.data.location} have changed since {folder.path} began. "
-            "Start a new parser."
-        )
+    require_same_questions(folder, record, training)
+    check_before_training(training)
     config, hardware = record.config, Hardware(record.config.device, record.config.precision)
-    if config.tensorboard:
-        require_tensorboard()
-    if config.report_split:
-        # A bad file should not wait for the end.
-        split_questions(training.data, config.report_split, training.heldout_images)
-    if hardware.is_main and not folder.record.exists():
+    if hardware.is_main and not folder.started:
         _freeze(folder, record, kind, training, hardware)
     hardware.gather(None)
     parser = build_parser(record, parser_blueprint(folder, record, hardware))
     parser.prepare(training)
-    say(
-        f"Data: {config.data}, {' + '.join(training.splits)}: {len(rows):,} questions, and {len(heldout):,} on "
-        f"{len(training.heldout_images):,} held-out images"
-    )
+    training.announce(rows, heldout)
     encoder = f", encoder {config.encoder}" if config.encoder else ""
     size = sum(each.numel() for each in parser.parameters())
     say(f"Parser: {spec.name}{encoder}, {size:,} parameters, on {hardware.device} in {hardware.precision}")
     ParserTrainer(parser, training.questions, rows, heldout).fit()
     if hardware.is_main:
-        report = evaluate_parser(load_parser(folder.path, hardware), Data(config), required=False)
-        write_text(folder.report, json.dumps(report, indent=1))
-        folder.checkpoint.unlink()
+        finish(folder, evaluate_parser(load_parser(folder.path, hardware), Data(config), required=False))
     hardware.gather(None)
 
 
@@ -160,22 +152,5 @@ def _freeze(
         kind.freeze(blueprint, training)
     hashes = np.unique(np.array([question_hash(questions[row].question) for row in training.rows], np.int64))
     write_tensors(folder.texts, {"hashes": torch.from_numpy(hashes)})
-    trained = [image for image, used in zip(questions.images, training.trained_images, strict=True) if used]
-    write_text(folder.images, RunImages(trained=trained, heldout=training.heldout_images).model_dump_json())
+    write_text(folder.images, RunImages(trained=training.trained, heldout=training.heldout_images).model_dump_json())
     write_text(folder.record, record.model_dump_json(indent=1))
-
-
-def _resumed(folder: ParserFolder, request: Flat) -> ParserRecord:
-    record = read_parser_record(folder.path)
-    registry().require(record.origins)
-    stored = flatten(record.config.model_dump(mode="json"))
-    config = build_config(stored, _settings(request))
-    asked = flatten(config.model_dump(mode="json")) | {"parser": request.get("parser", record.parser)}
-    for key, value in (stored | {"parser": record.parser}).items():
-        if key not in MOVABLE and asked.get(key, value) != value:
-            raise NmnError(
-                f"{folder.path} began with {key}={value}, and --resume cannot change that to {asked[key]}. "
-                "Choose another --out."
-            )
-    record.config = record.config.model_copy(update={key: getattr(config, key) for key in MOVABLE})
-    return record

@@ -7,46 +7,38 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel
 from torch import Tensor, nn
 
 from nmn_core.datasets.questions import Questions
-from nmn_core.files import read_record
 from nmn_core.hardware import Hardware
 from nmn_core.learning.training_set import TrainingSet
 from nmn_core.parsers.grammar import Grammar
 from nmn_core.registry import load, registry
-from nmn_core.run_folder import RunFolder
+from nmn_core.run_folder import TrainingFolder
 from nmn_core.seeds import seeded
 from nmn_core.settings import settings_of
-from nmn_core.weights import load_weights, read_tensors
-from nmn_schemas import Example, ModuleSpec, NmnError, ParserSpec, Program, RunConfig
+from nmn_core.weights import load_weights
+from nmn_schemas import Example, NmnError, ParserSpec, Program, RunConfig
 from nmn_schemas.limits import MAX_QUESTION_CHARACTERS
 from nmn_schemas.program import canonical
-from nmn_schemas.run_record import Origin
+from nmn_schemas.run_record import TrainingRecord
 from nmn_schemas.words import normal_question
 
 PARSER_FORMAT = 1
 BATCH_CHARACTERS = 16_000  # some 300 usual questions, or 16 of the longest
 
 
-class ParserRecord(BaseModel):
+class ParserRecord(TrainingRecord):
     format: int = PARSER_FORMAT
     parser: str
-    config: RunConfig
-    origins: list[Origin]
-    modules: dict[str, str]  # name -> signature
     max_steps: int
-    training_questions: str  # a digest, so that training is never resumed on other data
 
 
-class ParserFolder(RunFolder):
-    """Laid out as a run is, with another record."""
+class ParserFolder(TrainingFolder[ParserRecord]):
+    noun, command, request_name, record_kind = "parser", "nmn parser train", "parser-request.json", ParserRecord
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        # Under its own names, `nmn train --resume` never takes it for a run.
-        self.request, self.record = path / "parser-request.json", path / "parser.json"
         self.texts = path / "texts.safetensors"  # hashes of the training questions
         self.own = path / "frozen"  # what the plugin's `freeze` wrote
 
@@ -137,24 +129,9 @@ def parser_examples(questions: Questions, rows: Iterable[Any], grammar: Grammar)
             yield example
 
 
-def read_parser_record(path: Path) -> ParserRecord:
-    folder = ParserFolder(path)
-    if not folder.record.exists():
-        state = f"has not started training. Go on with: nmn parser train --resume --out {folder.quoted}"
-        other = "is not a parser: it has no parser.json. `nmn parser train` makes one."
-        raise NmnError(f"{path} {state if folder.request.exists() else other}")
-    return read_record(folder.record, ParserRecord, PARSER_FORMAT)
-
-
 def parser_blueprint(folder: ParserFolder, record: ParserRecord, hardware: Hardware) -> ParserBlueprint:
     registry().require(record.origins)
-    modules = {name: registry().get(ModuleSpec, name) for name in record.modules}
-    for name, spec in modules.items():
-        if spec.signature != record.modules[name]:
-            raise NmnError(
-                f"{folder.path} learned to write {record.modules[name]}, but the installed module is "
-                f"{spec.signature}. Install the version of its plugin that it was trained with, or train it again."
-            )
+    modules = registry().recorded_modules(record.modules, folder.record)
     settings = settings_of(registry().get(ParserSpec, record.parser), record.config)
     return ParserBlueprint(record.config, settings, Grammar(modules, record.max_steps), folder.own, hardware)
 
@@ -168,11 +145,7 @@ def build_parser(record: ParserRecord, blueprint: ParserBlueprint) -> Parser:
 def load_parser(path: str | Path, hardware: Hardware | None = None) -> Parser:
     """A trained parser, with the weights of its best epoch."""
     folder = ParserFolder(Path(path))
-    record = read_parser_record(folder.path)
-    if not folder.weights.exists():
-        raise NmnError(
-            f"{path} has not finished an epoch yet. Go on with: nmn parser train --resume --out {folder.quoted}"
-        )
+    record, weights = folder.read_record(), folder.require_weights()
     parser = build_parser(record, parser_blueprint(folder, record, hardware or Hardware()))
-    load_weights(parser, read_tensors(folder.weights)[0], folder.weights)
+    load_weights(parser, weights)
     return parser.eval()

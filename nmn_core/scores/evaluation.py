@@ -97,11 +97,8 @@ def _swapped(questions: Questions, rows: np.ndarray) -> Questions:
 
 def _seen(run: Run, data: Data, splits: list[str], images: set[str]) -> str | None:
     """Why this score may flatter the run, if it may."""
-    if data.spec.name == run.config.dataset:
-        if count := len(images.intersection(run.images.trained)):
-            return f"the run was trained on {count:,} of these {len(images):,} images"
-        if count := len(images.intersection(run.images.heldout)):
-            return f"{count:,} of these {len(images):,} images chose the run's checkpoint"
+    if data.spec.name == run.config.dataset and (reason := run.images.seen(images, "run")):
+        return reason
     if run.features and run.features.name == run.features.spec.published:
         seen = run.features.spec.seen.get(data.spec.name, ())
         if any(split.partition("-")[0] in seen for split in splits):

@@ -4,10 +4,9 @@ import numpy as np
 
 from nmn_core.datasets.regions import Regions, overlaps
 from nmn_schemas import GraphObject, SceneGraph
+from nmn_schemas.scene import DIRECTIONS
 
 SAME_OBJECT = 0.5
-# Relation -> the axis and the direction of its subject.
-_RELATIONS = {"to the left of": (0, -1), "to the right of": (0, 1), "above": (1, -1), "below": (1, 1)}
 
 
 def detected_graph(image: str, regions: Regions) -> SceneGraph | None:
@@ -24,7 +23,7 @@ def detected_graph(image: str, regions: Regions) -> SceneGraph | None:
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     related = {
         name: centres[:, None, axis] < boxes[:, axis] if sign < 0 else centres[:, None, axis] > boxes[:, axis + 2]
-        for name, (axis, sign) in _RELATIONS.items()
+        for name, (axis, sign) in DIRECTIONS.items()
     }
     objects = [
         GraphObject.model_construct(

@@ -30,15 +30,21 @@ class EncoderRecord(BaseModel):
     probe: list[float]  # its vector for a fixed phrase, which tells it from any other encoder
 
 
-class RunRecord(BaseModel):
-    format: int = RUN_FORMAT
+class TrainingRecord(BaseModel):
+    """What runs and parsers both store."""
+
+    format: int
     config: RunConfig
-    versions: dict[str, str]
     origins: list[Origin]
     modules: dict[str, str]  # name -> signature
+    training_questions: str  # a digest, so that training is never resumed on other data
+
+
+class RunRecord(TrainingRecord):
+    format: int = RUN_FORMAT
+    versions: dict[str, str]
     encoder: EncoderRecord | None = None
     extractor: str | None = None  # where the regions came from
     feature_size: int = 0  # of the extractor's features
     region_size: int = 0  # of the vectors that the model receives
     text_size: int = 0
-    training_questions: str  # a digest, so that training is never resumed on other data

@@ -6,6 +6,9 @@ from pydantic import BaseModel
 
 from nmn_schemas.scene_graph import Attributes, SceneGraph
 
+# The relations that geometry shows, each with the axis and the direction in which its subject lies.
+DIRECTIONS = {"to the left of": (0, -1), "to the right of": (0, 1), "above": (1, -1), "below": (1, 1)}
+
 
 class Ontology(BaseModel):
     """What the training data says about words."""

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from nmn_core import Dataset, RegionFiles, Regions, RegionSource, cached, write_regions
+from nmn_core import Dataset, RegionFiles, Regions, RegionSource, cached
 from nmn_core.console import say, track
 from nmn_core.datasets.dataset import RECORD_ERRORS
 from nmn_core.datasets.pictures import find_picture
 from nmn_core.encoding.backbone import Backbone
+from nmn_core.encoding.region_parts import write_regions_in_parts
 from nmn_core.files import json_items, stamp
+from nmn_core.hardware import Hardware
 from nmn_plugins.datasets.clevr.programs import convert
 from nmn_plugins.datasets.clevr.scenes import BOXES, image_id, scene_graph
 from nmn_schemas import Example, NmnError, SceneGraph
@@ -93,29 +95,34 @@ class Clevr(Dataset):
         if not self._picture_folders or not all(split in self._scenes for split in sources):
             return None
         settings = self.options.settings
-        backbone = Backbone(settings.backbone)
+        backbone = Backbone(settings.backbone, Hardware(self.options.device))
         extractor = f"{backbone.extractor}, {BOXES}"
         paths = []
         for split in sources:
             folders = [folder for folder in self._picture_folders if folder.name == split] or self._picture_folders
             key = [extractor, settings.width, settings.height, stamp([self._scenes[split], *folders])]
-            write = partial(write_regions, extractor=extractor, regions=self._extract(split, backbone))
-            paths.append(cached("clevr-regions.h5", key, write))
+            paths.append(cached("clevr-regions.h5", key, partial(self._extract, split, backbone, extractor, key)))
         return RegionFiles(paths)
 
-    def _extract(self, split: str, backbone: Backbone) -> Iterator[tuple[str, Regions]]:
+    def _extract(self, split: str, backbone: Backbone, extractor: str, key: object, path: Path) -> None:
+        def extract(graph: SceneGraph) -> tuple[str, Regions]:
+            boxes = np.array([each.box for each in graph.objects])
+            return graph.image, backbone.regions(self._picture_of(graph, split), boxes)
+
         say(f"Extracting {split} regions with {backbone.name}. Boxes from scene geometry give away objects' sizes.")
-        for graph in track(self.scenes(split), f"Extracting {split} regions"):
-            picture = self.picture(graph.image)
-            if picture is None:
-                raise NmnError(
-                    f"{self._scenes[split]} describes {graph.image!r}, which is not in images/{split}. "
-                    "Add the picture, or give --regions a file of region features."
-                )
-            if picture.size != (graph.width, graph.height):
-                raise NmnError(
-                    f"The picture {graph.image!r} is {picture.width} x {picture.height}, and scenes are read as "
-                    f"{graph.width:g} x {graph.height:g}. If they were rendered at its size, use "
-                    f"--set clevr.width={picture.width} --set clevr.height={picture.height}."
-                )
-            yield graph.image, backbone.regions(picture, np.array([each.box for each in graph.objects]))
+        write_regions_in_parts(path, extractor, key, track(self.scenes(split), f"Extracting {split} regions"), extract)
+
+    def _picture_of(self, graph: SceneGraph, split: str) -> Image.Image:
+        picture = self.picture(graph.image)
+        if picture is None:
+            raise NmnError(
+                f"{self._scenes[split]} describes {graph.image!r}, which is not in images/{split}. "
+                "Add the picture, or give --regions a file of region features."
+            )
+        if picture.size != (graph.width, graph.height):
+            raise NmnError(
+                f"The picture {graph.image!r} is {picture.width} x {picture.height}, and scenes are read as "
+                f"{graph.width:g} x {graph.height:g}. If they were rendered at its size, use "
+                f"--set clevr.width={picture.width} --set clevr.height={picture.height}."
+            )
+        return picture

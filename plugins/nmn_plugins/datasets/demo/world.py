@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from nmn_schemas import GraphObject, SceneGraph
+from nmn_schemas.scene import DIRECTIONS
 
 SIDE = 160
 CELLS = 4
@@ -33,7 +34,6 @@ PATTERNS = ("solid", "striped")
 WEATHERS = {"sunny": (246, 242, 226), "cloudy": (196, 200, 206), "stormy": (132, 136, 148)}
 # In the CoGenT-style split, these shapes take one half of the colours in training and the other half in the test.
 COGENT_SHAPES = {"square": 0, "circle": 1, "triangle": 0, "star": 1}
-RELATIONS = {"to the left of": (0, -1), "to the right of": (0, 1), "above": (1, -1), "below": (1, 1)}
 
 
 def draw_scene(image: str, random: np.random.Generator, cogent_split: str | None) -> SceneGraph:
@@ -51,7 +51,7 @@ def draw_scene(image: str, random: np.random.Generator, cogent_split: str | None
         left, top = (place * CELL + (CELL - side) // 2 + int(random.integers(-2, 3)) for place in cell)
         relations = {
             relation: [str(other) for other, there in enumerate(cells) if sign * (cell[axis] - there[axis]) > 0]
-            for relation, (axis, sign) in RELATIONS.items()
+            for relation, (axis, sign) in DIRECTIONS.items()
         }
         objects.append(
             GraphObject(

@@ -4,6 +4,7 @@ import base64
 import gzip
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import h5py
 import numpy as np
 
 from nmn_core import RegionFiles, Regions, RegionSource, cached, write_regions
+from nmn_core.cache import reserve
 from nmn_core.console import say, track
 from nmn_core.datasets.dataset import RECORD_ERRORS
 from nmn_core.files import json_entries, stamp
@@ -20,6 +22,7 @@ from nmn_schemas.words import normal_word
 
 TSV, HDF5 = "lxmert-tsv", "gqa-objects"
 SURE_NAME, SURE_ATTRIBUTE = 0.15, 0.1  # the detector's confidence below which a label is left out
+SAMPLE_BYTES = 1 << 18
 
 
 def find_regions(root: Path, splits: list[str], chosen: Path | None, preferred: str | None) -> RegionSource | None:
@@ -61,10 +64,11 @@ def _tables(folder: Path, splits: list[str]) -> list[Path]:
 def _imported(tables: list[Path], root: Path) -> RegionFiles:
     def write(table: Path, vocabularies: list[Path], path: Path) -> None:
         say(f"Importing {table}")
-        try:
+        with _reading(table):
+            size = _imported_size(table)
+        reserve(path, size, table.name)
+        with _reading(table):
             write_regions(path, TSV, track(read_tsv(table, vocabularies), f"Importing {table.name}"))
-        except (NmnError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise NmnError(f"{table}: {explain(error)}. Download or extract it again.") from error
 
     paths = []
     for table in tables:
@@ -74,6 +78,23 @@ def _imported(tables: list[Path], root: Path) -> RegionFiles:
         vocabularies = next((pair for pair in pairs if all(map(Path.is_file, pair))), [])
         paths.append(cached("tsv.h5", stamp([table, *vocabularies]), partial(write, table, vocabularies)))
     return RegionFiles(paths, tables)
+
+
+@contextmanager
+def _reading(table: Path) -> Iterator[None]:
+    try:
+        yield
+    except (NmnError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise NmnError(f"{table}: {explain(error)}. Download or extract it again.") from error
+
+
+def _imported_size(table: Path) -> int:
+    """Base64 holds three bytes in four. A gzipped table's ratio is estimated from its start."""
+    if table.suffix != ".gz":
+        return table.stat().st_size * 3 // 4
+    with table.open("rb") as file:
+        start = file.read(SAMPLE_BYTES)
+    return len(zlib.decompressobj(wbits=31).decompress(start)) * table.stat().st_size * 3 // (4 * max(len(start), 1))
 
 
 def read_tsv(path: Path, vocabularies: list[Path]) -> Iterator[tuple[str, Regions]]:

@@ -5,9 +5,9 @@ import numpy as np
 from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, Regions
-from nmn_core.encoding.pretrained import download, quiet_transformers
+from nmn_core.encoding.pretrained import locate, quiet_transformers
 from nmn_core.hardware import Hardware
-from nmn_plugins.features import transformer
+from nmn_plugins.features import masked_words, transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
 from nmn_schemas.words import normal_question
 
@@ -21,7 +21,7 @@ class Bert(Encoder):
 
     @classmethod
     def locate(cls, name: str) -> Path:
-        return download(name)
+        return locate(name)
 
     def embed(self, texts: list[str], images: list[Regions] | None) -> Embedding:
         pieces = transformer.Pieces(self.tokenizer, texts, self.model.config.max_position_embeddings)
@@ -34,7 +34,7 @@ class Bert(Encoder):
     @classmethod
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:
         """Masked words."""
-        transformers, tokenizer = quiet_transformers(), transformer.local_tokenizer(corpus)
+        transformers, tokenizer = quiet_transformers(), masked_words.local_tokenizer(corpus)
         config = transformers.BertConfig(
             vocab_size=len(tokenizer),
             hidden_size=settings.hidden,
@@ -50,10 +50,10 @@ class Bert(Encoder):
             texts = [normal_question(corpus.questions[row].question) for row in rows]
             ids = transformer.Pieces(tokenizer, texts, config.max_position_embeddings).padded()
             masked, labels, present = (
-                each.to(hardware.device) for each in (*transformer.mask_words(ids, len(tokenizer)), ids > 0)
+                each.to(hardware.device) for each in (*masked_words.mask_words(ids, len(tokenizer)), ids > 0)
             )
             return model(masked, attention_mask=present, labels=labels).loss
 
-        transformer.pretrain(model, loss, corpus, settings, hardware)
+        masked_words.pretrain(folder, model, loss, corpus, settings, hardware)
         model.bert.save_pretrained(folder)
         tokenizer.save_pretrained(folder)

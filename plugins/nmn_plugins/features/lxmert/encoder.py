@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, Regions
-from nmn_core.encoding.pretrained import download
+from nmn_core.encoding.pretrained import locate
 from nmn_core.hardware import Hardware
 from nmn_plugins.features import transformer
 from nmn_plugins.features.lxmert.pretraining import pretrain_lxmert, stack_regions
@@ -23,7 +23,7 @@ class Lxmert(Encoder):
 
     @classmethod
     def locate(cls, name: str) -> Path:
-        return download(name)
+        return locate(name)
 
     @classmethod
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:

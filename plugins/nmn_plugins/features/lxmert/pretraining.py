@@ -12,9 +12,9 @@ from nmn_core import Corpus, Regions
 from nmn_core.encoding.feature_store import Scaling
 from nmn_core.encoding.pretrained import quiet_transformers
 from nmn_core.hardware import Hardware
-from nmn_plugins.features import transformer
+from nmn_plugins.features import masked_words, transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
-from nmn_plugins.features.transformer import IGNORED, MASKED
+from nmn_plugins.features.masked_words import IGNORED, MASKED
 from nmn_schemas.words import normal_question
 
 MISMATCHED = 0.25
@@ -35,7 +35,7 @@ def stack_regions(images: list[Regions]) -> tuple[Tensor, Tensor, Tensor]:
 def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:
     questions, source = corpus.questions, corpus.regions
     assert source
-    transformers, tokenizer = quiet_transformers(), transformer.local_tokenizer(corpus)
+    transformers, tokenizer = quiet_transformers(), masked_words.local_tokenizer(corpus)
     images = [questions.images[index] for index in np.unique(questions.image[corpus.rows])]
     mean, scale = map(torch.from_numpy, Scaling.fit(source, images))
     answers = np.unique(questions.answer[corpus.rows])
@@ -71,7 +71,7 @@ def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardw
         hidden = torch.rand(present.shape) < MASKED
         texts = [normal_question(questions[row].question) for row in rows]
         ids = transformer.Pieces(tokenizer, texts, config.max_position_embeddings).padded()
-        masked, labels = transformer.mask_words(ids, len(tokenizer))
+        masked, labels = masked_words.mask_words(ids, len(tokenizer))
         inputs = {
             "input_ids": masked,
             "attention_mask": ids > 0,
@@ -86,7 +86,7 @@ def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardw
         targets = {"feat": (features.to(hardware.device), present.to(hardware.device))}
         return model(**{name: each.to(hardware.device) for name, each in inputs.items()}, obj_labels=targets).loss
 
-    transformer.pretrain(model, loss, corpus, settings, hardware)
+    masked_words.pretrain(folder, model, loss, corpus, settings, hardware)
     # The standardisation goes into the first layer, so the result reads raw features like any other LXMERT.
     first = model.lxmert.encoder.visn_fc.visn_fc
     with torch.no_grad():

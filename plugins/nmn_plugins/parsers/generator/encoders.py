@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core.encoding.inputs import question_tokens
-from nmn_core.encoding.pretrained import download, frozen_model, quiet_transformers
+from nmn_core.encoding.pretrained import frozen_model, loading, locate, quiet_transformers
 from nmn_core.files import read_record, write_text
 from nmn_core.hardware import Hardware
 from nmn_plugins.parsers.generator import GeneratorSettings
@@ -118,11 +118,7 @@ def _tokenizer(folder: Path) -> Any:
 
 
 def _published(name: str) -> tuple[Path, Any]:
-    try:
-        path = Path(name) if Path(name).exists() else download(name)
+    remedy = "Give --encoder a T5's name or folder, or `local` to train from scratch with no download."
+    with loading("The parser's encoder", name, remedy):
+        path = locate(name)
         return path, frozen_model(path, "T5EncoderModel", Hardware("cpu", "float32"))
-    except (NmnError, OSError, ValueError) as error:
-        raise NmnError(
-            f"The parser's encoder {name!r} cannot be loaded: {explain(error).rstrip('.')}. "
-            "Give --encoder a T5's name or folder, or `local` to train from scratch with no download."
-        ) from error

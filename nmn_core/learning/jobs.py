@@ -1,0 +1,58 @@
+"""Trains several runs at once, in processes that save and stop when the first one does."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import torch
+
+from nmn_core.console import console
+from nmn_core.learning.training import train
+from nmn_core.settings import Flat
+from nmn_schemas import NmnError
+
+
+def train_all(runs: dict[Path, Flat], jobs: int) -> Iterator[Path]:
+    """Yields each run's path, in order, once it has finished."""
+    if jobs == 1:
+        yield from map(_train_one, runs, runs.values())
+        return
+    context = multiprocessing.get_context("spawn")
+    # The system closes the pipe even if this process is killed.
+    watched, lifeline = context.Pipe(duplex=False)
+    threads = max(1, torch.get_num_threads() // jobs)
+    with ProcessPoolExecutor(jobs, context, _start_job, (threads, watched)) as pool:
+        try:
+            yield from pool.map(_train_in_job, runs, runs.values())
+        except BrokenExecutor as error:
+            raise NmnError("A job was stopped, perhaps for lack of memory. Go on with --resume.") from error
+        except BaseException:
+            lifeline.close()
+            raise
+
+
+def _start_job(threads: int, watched: Connection) -> None:
+    def stop_with_the_parent() -> None:
+        watched.poll(None)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    torch.set_num_threads(threads)
+    console.quiet = True
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent passes it on.
+    threading.Thread(target=stop_with_the_parent, daemon=True).start()
+
+
+def _train_in_job(path: Path, settings: Flat) -> Path:
+    try:
+        return _train_one(path, settings)
+    except KeyboardInterrupt:
+        os._exit(1)  # It has saved, and the pool would hand it the next run.
+
+
+def _train_one(path: Path, settings: Flat) -> Path:
+    return train(path, resume=True, settings=settings).path
