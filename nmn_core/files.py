@@ -1,6 +1,7 @@
 """Reading users' files, and writing ours whole or not at all."""
 
 import codecs
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -16,22 +17,42 @@ from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
 
 Record = TypeVar("Record", bound=BaseModel)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class NoRoomError(OSError):
+    """The disk is full. It is no fault of the file that was being read at the time."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file that the disk had no room for. HDF5 and safetensors give the cause in their text alone."""
+    try:
+        yield
+    except Exception as error:
+        cause = next((text for text in map(os.strerror, _NO_ROOM) if text in str(error)), None)
+        if cause is None or isinstance(error, NoRoomError):
+            raise
+        raise NoRoomError(
+            f"{path} cannot be written: {cause}. Make room, and repeat the command with --resume if it has that."
+        ) from error
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or a folder, that takes `path`'s place only when the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.partial")
     _remove(scratch)
     try:
-        yield scratch
-        publish(scratch, path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            _publish(scratch, path)
     finally:
         _remove(scratch)
 
 
-def publish(finished: Path, path: Path) -> None:
+def _publish(finished: Path, path: Path) -> None:
     """Renames a finished file or folder, once its bytes are on the disk."""
     for file in filter(Path.is_file, [finished, *finished.rglob("*")]):
         with file.open("rb+") as opened:

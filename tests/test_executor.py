@@ -52,6 +52,7 @@ def test_a_batch_equals_one_question_at_a_time(which, request):
     ]
     batch = batches_of(run, programs)
     assert len(set(batch().regions.mask.sum(dim=1).tolist())) > 1, "the batch should have padding"
+    assert batch().regions.repeats and not batch(0).regions.repeats, "the batch should share its images' projections"
     weights = torch.randn(len(programs), len(run.vocabulary.answers), generator=torch.Generator().manual_seed(0))
 
     def with_gradients(logits):

@@ -13,6 +13,7 @@ from nmn_core import RegionFiles, load_run, train
 from nmn_core.datasets.export import write_split
 from nmn_core.datasets.regions import overlaps
 from nmn_core.encoding.extraction import extract_features
+from nmn_core.encoding.region_parts import PICTURES_PER_PART
 from nmn_schemas import Example, parse_program
 
 RESNET = {"embedding_size": 8, "hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}
@@ -193,3 +194,31 @@ def test_the_published_detector_finds_the_objects_of_a_rotated_photograph(sample
     true = {each["name"]: [each["x"], each["y"], each["x"] + each["w"], each["y"] + each["h"]] for each in objects}
     assert overlaps(found["tennis racket"][None], np.array([true["racket"]])) > 0.5
     assert (overlaps(regions.boxes, regions.boxes) > 0.75).sum() == len(regions.boxes)  # No duplicates.
+
+
+def test_a_stopped_extraction_goes_on(tmp_path, backbone):
+    count, seen = PICTURES_PER_PART + 3, []
+    (tmp_path / "images").mkdir()
+    for number in range(count):
+        block((number, 0, 0)).save(tmp_path / "images" / f"{number}.png")
+    boxes = write_boxes(tmp_path / "boxes.jsonl", range(count))
+
+    def extract(name):
+        extract_features(tmp_path / "images", tmp_path / name, boxes, backbone=str(backbone))
+        return read(tmp_path / name)
+
+    def stop_in_the_second_part(module, inputs):
+        if type(module).__name__ == "ResNetEmbeddings" and len(inputs[0]) == len(BOXES):
+            seen.append(module)
+            if len(seen) == PICTURES_PER_PART + 2:
+                raise KeyboardInterrupt
+
+    whole = extract("whole.h5")
+    with torch.nn.modules.module.register_module_forward_pre_hook(stop_in_the_second_part):
+        with pytest.raises(KeyboardInterrupt):
+            extract("resumed.h5")
+        assert not (tmp_path / "resumed.h5").exists()
+        resumed = extract("resumed.h5")
+    assert len(seen) == PICTURES_PER_PART + 2 + 3
+    assert list(resumed) == list(whole)
+    assert all(np.array_equal(resumed[image].features, each.features) for image, each in whole.items())

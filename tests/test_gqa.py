@@ -1,18 +1,21 @@
 import base64
 import gzip
 import json
+import multiprocessing
 import pickle
 import re
 import shutil
+import tracemalloc
 
 import h5py
 import numpy as np
 import pytest
 
 from nmn_core import load_data, load_run, train
+from nmn_core.registry import registry
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions
-from nmn_schemas import NmnError, format_program
+from nmn_schemas import FeatureSpec, NmnError, format_program
 from nmn_schemas.program import check_program
 from programs import built_in_modules
 
@@ -286,3 +289,51 @@ def test_synthesized_questions_form_a_dataset_that_the_teacher_answers(samples, 
     assert splits["train"]["questions"] > 300 and splits["train"]["teacher_accuracy"] > 0.97
     data = load_data(tmp_path / "made")
     assert set(data.questions("train").images).isdisjoint(data.questions("test").images)
+
+
+def test_a_tsv_is_imported_row_by_row(tmp_path):
+    boxes, features = np.tile(np.float32([0, 0, 50, 50]), (36, 1)), np.ones((36, 2048), np.float32)
+    table = tmp_path / "vg_gqa_obj36.tsv"
+    table.write_text("".join(tsv_row(str(image), 200, 100, boxes, features) for image in range(100)))
+    tracemalloc.start()
+    source = find_regions(tmp_path, ["train"], None, None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(source.counts) == 100 and peak < table.stat().st_size / 5
+
+
+def test_a_tsv_that_the_disk_has_no_room_for_is_refused_at_once(tmp_path):
+    with (tmp_path / "vg_gqa_obj36.tsv").open("wb") as file:
+        file.truncate(2 * shutil.disk_usage(tmp_path).free)  # It is sparse.
+    with pytest.raises(NmnError, match="vg_gqa_obj36.tsv needs .* GB free.*NMN_CACHE"):
+        find_regions(tmp_path, ["train"], None, None)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_read_the_rows_that_their_parent_does(samples, method):
+    source = find_regions(samples / "gqa-objects-h5", ["testdev"], None, None)
+    images = [[image] for image in source.counts]
+    expected = [source.read(each)[0].features for each in images]
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        found = pool.map(source.read, images, chunksize=1)
+    assert all(np.array_equal(ours.features, theirs) for (ours,), theirs in zip(found, expected, strict=True))
+
+
+def test_categories_and_attribute_types_come_from_the_training_data_alone(small):
+    before, path = load_data(small).ontology(), small / "questions1.2" / "train_balanced_questions.json"
+    assert "furniture" not in before.categories["table"] and not before.attribute_types
+    asking = [step("select", "furniture (02)"), step("verify color", "red", 0)]
+    write_json(path, json.loads(path.read_text()) | {"9": {"imageId": "000", "answer": "no", "semantic": asking}})
+    learned = load_data(small).ontology()
+    assert "furniture" in learned.categories["table"] and learned.attribute_types == {"red": ["color"]}
+    assert load_data(small).ontology(left_out=["000"]).categories == before.categories
+
+
+def test_val_is_marked_as_seen_by_a_published_encoder_that_trained_on_it(real_run, samples):
+    run = load_run(real_run.path)
+    run.images.trained = run.images.heldout = []
+    assert run.evaluate("val")["seen"] is None
+    seen = registry().get(FeatureSpec, "lxmert").seen
+    run.features.spec = run.features.spec.model_copy(update={"published": run.features.name, "seen": seen})
+    assert "was trained on this split's images" in run.evaluate("val")["seen"]
+    assert run.evaluate("testdev")["seen"] is None

@@ -144,3 +144,13 @@ def test_light_commands_import_neither_torch_nor_transformers(site, tmp_path, co
     loaded = set(json.loads(done.stdout.splitlines()[-1]))
     assert not loaded & {"torch", "transformers"}
     assert command == "--help" or {"nmn_superlative", "nmn_easy_vqa"} <= loaded
+
+
+def test_a_stamp_follows_the_code_that_sibling_plugins_share(tmp_path, monkeypatch):
+    (tmp_path / "family" / "child").mkdir(parents=True)
+    for name, text in {"__init__": "", "shared": "SIZE = 1", "child/__init__": "def encode(): ..."}.items():
+        (tmp_path / "family" / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    before = code_stamp("family.child:encode")
+    (tmp_path / "family" / "shared.py").write_text("SIZE = 2")
+    assert code_stamp("family.child:encode") != before

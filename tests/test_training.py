@@ -176,4 +176,6 @@ def test_ablate(nmn, tmp_path):
         and (tmp_path / "curves.png").stat().st_size
     )
     shutil.rmtree(guidance[0]["runs"][0])
+    assert "began with epochs=1" in nmn("ablate", "--resume", "--out", tmp_path, "--epochs", 2).err
+    assert "is not empty" in nmn("train", "--resume", "--out", tmp_path).err
     assert nmn("ablate", "--resume", "--out", tmp_path, "--json").json == summary

@@ -140,7 +140,8 @@ def write_regions(path: Path, extractor: str, regions: Iterable[tuple[str, Regio
     sizes: dict[str, tuple[float, float]] = {}
     counts: list[int] = []
     words = {"": 0}
-    with h5py.File(path, "w", locking=False) as file:
+    # Through its own driver or its chunk cache, HDF5 crashes the process when the disk fills up.
+    with Path(path).open("wb+") as stream, h5py.File(stream, "w", rdcc_nbytes=0) as file:
         file.attrs.update(format=REGION_FORMAT, extractor=extractor)
         columns: dict[str, h5py.Dataset] = {}
         for image, each in regions:
@@ -168,10 +169,14 @@ def write_regions(path: Path, extractor: str, regions: Iterable[tuple[str, Regio
             counts.append(len(each.boxes))
         if not counts:
             raise NmnError("it holds no images")
-        file["images"] = np.array(list(sizes), h5py.string_dtype())
-        file["sizes"] = np.array(list(sizes.values()), np.float32)
-        file["counts"] = np.array(counts, np.int32)
-        file["label_words"] = np.array(list(words), h5py.string_dtype())
+        tables = {
+            "images": np.array(list(sizes), h5py.string_dtype()),
+            "sizes": np.array(list(sizes.values()), np.float32),
+            "counts": np.array(counts, np.int32),
+            "label_words": np.array(list(words), h5py.string_dtype()),
+        }
+        # A dataset that is dropped before its file closes writes out its buffer where h5py cannot report a failure.
+        columns |= {name: file.create_dataset(name, data=table) for name, table in tables.items()}
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from nmn_core.console import progress
 from nmn_core.datasets.questions import Questions
 from nmn_core.datasets.regions import RegionSource
 from nmn_core.encoding.features import Features
+from nmn_core.files import writing
 
 IMAGES_PER_BLOCK = 256
 QUESTIONS_PER_BLOCK = 1024
@@ -142,7 +143,7 @@ def _fill(
     done = Arrays.open(path)["done"]
     if done.all():
         return Arrays.open(path)
-    with path.open("rb+") as file, progress(f"Caching {what}", blocks, int(done.sum())) as advance:
+    with writing(path), path.open("rb+") as file, progress(f"Caching {what}", blocks, int(done.sum())) as advance:
         writer = RowWriter(path, file)
         for wait in (False, True):
             for stripe in range(min(blocks, STRIPES)):

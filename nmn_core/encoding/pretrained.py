@@ -9,6 +9,7 @@ from typing import Any
 from safetensors import SafetensorError
 
 from nmn_core.cache import digest
+from nmn_core.files import NoRoomError
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
@@ -21,6 +22,8 @@ def loading(what: str, name: str, remedy: str) -> Iterator[None]:
     """Turns whatever keeps a pretrained model from loading into one message."""
     try:
         yield
+    except NoRoomError:
+        raise
     except (NmnError, OSError, ValueError) as error:
         raise NmnError(f"{what} {name!r} cannot be loaded: {_cause(error)}. {remedy}") from error
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from nmn_core.cache import digest
 from nmn_core.console import say
-from nmn_core.files import atomic
+from nmn_core.files import atomic, writing
 from nmn_core.scores.prediction import BLOCK, Prediction
 from nmn_schemas import NmnError
 
@@ -53,7 +53,7 @@ def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -
         with atomic(journal) as scratch:
             scratch.write_bytes(header)
     try:
-        with journal.open("ab") as file:
+        with writing(journal), journal.open("ab") as file:
             file.truncate(len(header) + done * _ANSWER.itemsize)
             for answers in prediction.blocks(prediction.run.hardware.gather(done)[0]):
                 file.write((answers + 1).astype(_ANSWER).tobytes())
