@@ -15,18 +15,19 @@ from nmn_core.files import atomic
 from nmn_schemas import NmnError
 
 # Raise this when the core changes what it derives.
-LAYOUT = 1
+LAYOUT = 2
 ANNOUNCED_BYTES = 10_000_000
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(to_json([LAYOUT, parts])).hexdigest()[:24]
+    """Runs and region files store some of these, so the recipe must never change."""
+    return hashlib.sha256(to_json(parts)).hexdigest()[:24]
 
 
 def cache_path(name: str, key: object) -> Path:
     folder = Path(os.environ.get("NMN_CACHE") or user_cache_path("nmn", appauthor=False)).expanduser().resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{Path(name).stem}-{digest(key)}{Path(name).suffix}"
+    return folder / f"{Path(name).stem}-{digest(LAYOUT, key)}{Path(name).suffix}"
 
 
 def lock(path: Path) -> FileLock:

@@ -69,6 +69,7 @@ def test_untidy_lines_read_like_clean_ones(tiny_run, folder):
     examples, graph = list(clean.questions("test")), clean.scenes("test")["test-0"]
     rewrite_lines(path, untidy)
     scenes = folder / "test.scenes.jsonl"
+    scenes.write_text(re.sub(r'"id":"(\d)"', r'"id":\1.0', scenes.read_text()))
     scenes.write_text(re.sub(r'"(\d)"', r"\1", scenes.read_text()).replace('"red"', '"Red "'))
     for file in (path, scenes):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n \r\n"))

@@ -337,3 +337,23 @@ def test_val_is_marked_as_seen_by_a_published_encoder_that_trained_on_it(real_ru
     run.features.spec = run.features.spec.model_copy(update={"published": run.features.name, "seen": seen})
     assert "was trained on this split's images" in run.evaluate("val")["seen"]
     assert run.evaluate("testdev")["seen"] is None
+
+
+def test_the_order_of_a_scenes_keys_changes_no_synthesized_question(samples, nmn, tmp_path):
+    graphs = json.loads((samples / "gqa-graphs" / "val_sceneGraphs.json").read_text())
+    questions = json.loads((samples / "gqa-graphs" / "val_balanced_questions.json").read_text())
+    backwards = json.loads(json.dumps(graphs), object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+    for name, content in {"given": graphs, "backwards": backwards}.items():
+        write_json(tmp_path / name / "train_sceneGraphs.json", {image: content[image] for image in graphs})
+        write_json(tmp_path / name / "train_balanced_questions.json", questions)
+        nmn("data", "synthesize", tmp_path / name, "--per-image", 3, "--out", tmp_path / f"{name}-made")
+    given, other = (list(load_data(tmp_path / f"{name}-made").questions("train")) for name in ("given", "backwards"))
+    assert len(given) > 50 and given == other
+
+
+def test_a_tsv_with_windows_lines_and_a_trailing_tab(small):
+    path = small / "vg_gqa_obj36.tsv"
+    clean = load_data(small).dataset.regions(["train"]).read(["000", "003"])
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\t\r\n\r\n"))
+    untidy = load_data(small).dataset.regions(["train"]).read(["000", "003"])
+    assert all(np.array_equal(ours.features, theirs.features) for ours, theirs in zip(untidy, clean, strict=True))

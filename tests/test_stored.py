@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from nmn_core import load_parser, load_run
+from nmn_core.encoding.pretrained import weights_digest
 from nmn_schemas import format_program
 
 FORMATS = sorted((Path(__file__).parent / "stored").iterdir())
@@ -22,3 +23,7 @@ def test_a_stored_run_region_file_and_parser_give_what_they_gave(folder):
     assert confidences == pytest.approx(expected["confidences"], abs=0.01)
     programs = load_parser(folder / "parser", run.hardware).parse([each.question for each in examples])
     assert list(map(format_program, programs)) == expected["programs"]
+
+
+def test_the_fingerprints_that_runs_and_region_files_store_stay_the_same():
+    assert weights_digest(FORMATS[0] / "run" / "encoder") == "723060a9"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nmn_core.arrays import Arrays, Blobs, write_arrays
-from nmn_schemas import NmnError, SceneGraph
+from nmn_schemas import GraphObject, NmnError, SceneGraph
 
 
 class SceneStore:
@@ -27,7 +27,7 @@ class SceneStore:
                 if graph.image in images:
                     raise NmnError(f"{source} has two scene graphs for the image {graph.image!r}. Remove one.")
                 images[graph.image] = len(images)
-                yield Blobs.pack([graph.model_dump_json(exclude_defaults=True).encode()])
+                yield Blobs.pack([_with_sorted_keys(graph).model_dump_json(exclude_defaults=True).encode()])
 
         write_arrays(path, chunks(), {"images": images})
 
@@ -46,3 +46,15 @@ class SceneStore:
 
     def __len__(self) -> int:
         return len(self._places)
+
+
+def _with_sorted_keys(graph: SceneGraph) -> SceneGraph:
+    """The synthesizer draws from these, so their order in the file would otherwise change its questions."""
+    holders: list[SceneGraph | GraphObject] = [graph, *graph.objects]
+    for each in holders:
+        if isinstance(each.attributes, dict):
+            each.attributes = dict(sorted(each.attributes.items()))
+    for each in graph.objects:
+        if len(each.relations) > 1:
+            each.relations = dict(sorted(each.relations.items()))
+    return graph

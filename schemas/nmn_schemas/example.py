@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from nmn_schemas.errors import NmnError
 from nmn_schemas.program import Program
 from nmn_schemas.program_text import format_program, parse_program
-from nmn_schemas.words import Answer, Id, Word
+from nmn_schemas.words import Answer, RecordId, Word
 
 
 @dataclass(slots=True)
@@ -26,12 +26,12 @@ class Example:
 class QuestionRecord(BaseModel):
     """A line of a `jsonl` dataset's questions."""
 
-    id: Id
-    image: Id
+    id: RecordId
+    image: RecordId
     question: str
     program: str | None = None
     answer: Answer | None = None
-    objects: dict[int, tuple[Id, ...]] = {}
+    objects: dict[int, tuple[RecordId, ...]] = {}
     attribute_types: dict[Word, Word] = {}
 
     @classmethod

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Discriminator, FiniteFloat, PositiveFloat, Tag, model_validator
 
-from nmn_schemas.words import Id, Word
+from nmn_schemas.words import Id, RecordId, Word
 
 # A list of words, or words by their type, such as {"color": "red"}.
 Attributes = Annotated[
@@ -15,7 +15,7 @@ Attributes = Annotated[
 
 
 class GraphObject(BaseModel):
-    id: Id
+    id: RecordId
     name: Word
     box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]  # pixels: left, top, right, bottom
     attributes: Attributes = []
@@ -24,7 +24,7 @@ class GraphObject(BaseModel):
 
 
 class SceneGraph(BaseModel):
-    image: Id
+    image: RecordId
     width: PositiveFloat
     height: PositiveFloat
     objects: list[GraphObject]

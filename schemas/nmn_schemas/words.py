@@ -30,6 +30,8 @@ def normal_answer(answer: object) -> str:
 
 
 def normal_id(identifier: object) -> str:
+    if isinstance(identifier, float) and identifier.is_integer():
+        identifier = int(identifier)  # pandas writes 7 as 7.0.
     if isinstance(identifier, bool) or not isinstance(identifier, str | int) or not str(identifier).strip():
         raise ValueError(f"an id must be text or a whole number, not {identifier!r}")
     return str(identifier).strip()
@@ -42,4 +44,6 @@ def tokens(text: str) -> list[re.Match[str]]:
 
 Word = Annotated[str, AfterValidator(normal_word)]
 Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), Field(coerce_numbers_to_str=True)]
+# Slower, and so kept for the ids that join one file to another.
+RecordId = Annotated[str, BeforeValidator(normal_id)]
 Answer = Annotated[str, BeforeValidator(normal_answer)]

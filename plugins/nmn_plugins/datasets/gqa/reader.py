@@ -90,7 +90,7 @@ class Gqa(Dataset):
 
 def _scene_graph(image: str, record: dict[str, Any]) -> SceneGraph:
     objects, ids = [], set(map(str.strip, record["objects"]))
-    for identifier, each in record["objects"].items():
+    for identifier, each in sorted(record["objects"].items()):
         edges, relations = each.get("relations") or [], dict[str, list[str]]()
         for edge in edges.values() if isinstance(edges, dict) else edges:
             if (other := normal_id(edge["object"])) in ids:  # A few published edges lead to no object.

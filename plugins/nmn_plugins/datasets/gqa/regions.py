@@ -18,7 +18,7 @@ from nmn_core.datasets.dataset import RECORD_ERRORS
 from nmn_core.files import json_entries, stamp
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
-from nmn_schemas.words import normal_word
+from nmn_schemas.words import normal_id, normal_word
 
 TSV, HDF5 = "lxmert-tsv", "gqa-objects"
 SURE_NAME, SURE_ATTRIBUTE = 0.15, 0.1  # the detector's confidence below which a label is left out
@@ -104,12 +104,14 @@ def read_tsv(path: Path, vocabularies: list[Path]) -> Iterator[tuple[str, Region
         [normal_word(line.partition(",")[0]) for line in each.read_text("utf-8-sig").splitlines()]
         for each in vocabularies
     ]
+    if not all(words):
+        raise NmnError(f"its vocabulary {vocabularies[words.index([])]} is empty")
     with gzip.open(path, "rb") if path.suffix == ".gz" else path.open("rb", buffering=1 << 20) as file:
         for number, line in enumerate(file, 1):
             if line.isspace():
                 continue
             try:
-                yield _row(line.split(b"\t"), words)
+                yield _row(line.rstrip().split(b"\t"), words)
             except RECORD_ERRORS as error:
                 raise NmnError(f"line {number} is damaged or cut short ({explain(error)})") from error
 
@@ -133,7 +135,7 @@ def _row(fields: list[bytes], words: list[list[str]]) -> tuple[str, Regions]:
     if words:
         named = labels(names, name_scores, words[0], SURE_NAME)
         regions.labels = list(zip(named, labels(attributes, attribute_scores, words[1], SURE_ATTRIBUTE), strict=True))
-    return image.decode("utf-8-sig").strip(), regions
+    return normal_id(image.decode("utf-8-sig")), regions
 
 
 class ObjectFiles(RegionSource):
