@@ -31,7 +31,7 @@ _HOMES = {
     "Projection": "network.layers",
     "Readout": "network.layers",
     "RegionCall": "network.layers",
-    "RegionFiles": "datasets.regions",
+    "RegionFiles": "datasets.region_files",
     "RegionParts": "network.layers",
     "RegionSource": "datasets.regions",
     "Regions": "datasets.regions",
@@ -52,7 +52,7 @@ _HOMES = {
     "stamp": "files",
     "train": "learning.training",
     "train_parser": "parsers.parser_training",
-    "write_regions": "datasets.regions",
+    "write_regions": "datasets.region_files",
 }
 
 if TYPE_CHECKING:
@@ -62,10 +62,10 @@ if TYPE_CHECKING:
     from nmn_core.datasets.data import load_data as load_data
     from nmn_core.datasets.dataset import Dataset as Dataset
     from nmn_core.datasets.pictures import find_picture as find_picture
-    from nmn_core.datasets.regions import RegionFiles as RegionFiles
+    from nmn_core.datasets.region_files import RegionFiles as RegionFiles
+    from nmn_core.datasets.region_files import write_regions as write_regions
     from nmn_core.datasets.regions import Regions as Regions
     from nmn_core.datasets.regions import RegionSource as RegionSource
-    from nmn_core.datasets.regions import write_regions as write_regions
     from nmn_core.encoding.encoder import Corpus as Corpus
     from nmn_core.encoding.encoder import Embedding as Embedding
     from nmn_core.encoding.encoder import Encoder as Encoder

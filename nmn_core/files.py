@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -134,3 +135,9 @@ def stamp(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
     """Changes whenever one of the files does, or any file in one of the folders."""
     files = [file for path in paths for file in [path, *sorted(path.rglob("*"))] if file.is_file()]
     return [(str(file.resolve()), (info := file.stat()).st_size, info.st_mtime_ns, info.st_ctime_ns) for file in files]
+
+
+def content_hash(path: Path) -> str:
+    """Unlike a stamp, it stays the same when the file is copied or moved."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -58,6 +58,11 @@ CASES = [
         "no",
         f"AnswerLogic(Same[size]({CUBES}, FilterAttr[blue](AllObjects)))",
     ),
+    (
+        "scene, filter_color:red 0, filter_size:small 1, unique 2, relate:right 3, unique 4, query_color 5",
+        "blue",
+        f"QueryAttr[color](RelateSub[to the right of](FilterAttr[small]({RED})))",
+    ),
 ]
 
 
@@ -121,7 +126,7 @@ def test_every_function_converts_and_gives_the_answer(root):
     wrong, examples = wrong_answers(load_data(root), "val")
     assert [format_program(example.program) for example in examples[: len(CASES)]] == [case[2] for case in CASES]
     assert not wrong
-    assert (examples[-1].id, examples[-1].image) == ("19", "CLEVR_val_000010")
+    assert (examples[-1].id, examples[-1].image) == ("21", "CLEVR_val_000010")
 
 
 @pytest.mark.parametrize(("split", "count"), [("train", 544), ("val", 840)])

@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 
 import numpy as np
@@ -10,7 +11,7 @@ from nmn_core import Regions, load_run, train
 from nmn_core.arrays import Arrays
 from nmn_core.encoding.feature_store import _fill
 from nmn_core.encoding.features import Features
-from nmn_core.encoding.pretrained import quiet_transformers
+from nmn_core.encoding.pretrained import frozen_model, quiet_transformers
 from nmn_core.hardware import Hardware
 from nmn_core.registry import registry
 from nmn_plugins.features.fasttext.encoder import FastText
@@ -139,6 +140,23 @@ def test_an_encoder_that_cannot_be_loaded_is_never_replaced(nmn, tmp_path, damag
     features = "lxmert" if damage == "other model" else "bert"
     outcome = nmn("train", *sets(TINY), "--features", features, "--encoder", folder, "--out", tmp_path / "run")
     assert outcome.code == 1 and "cannot be loaded" in outcome.err and "--encoder" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("config.json", {"attn_implementation": "stranger/kernel"}),
+        ("config.json", {"inner": {"_attn_implementation_internal": "stranger/kernel"}}),
+        ("config.json", {"transformers_weights": "adapter_model.bin"}),
+        ("model.safetensors.index.json", {"weight_map": {"pooler.dense.bias": "weights.bin"}}),
+    ],
+)
+def test_an_encoder_folder_cannot_name_code_or_a_pickle(tmp_path, name, fields):
+    saved(tmp_path, "Bert", num_hidden_layers=1)
+    path = tmp_path / name
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | fields))
+    with pytest.raises(NmnError, match="can make transformers load code"):
+        frozen_model(tmp_path, "BertModel", EXACT)
 
 
 def test_encoding_on_the_fly_trains_the_same_run(tiny_run, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from conftest import TINY
 from nmn_core.datasets.export import write_split
-from nmn_core.datasets.regions import write_regions
+from nmn_core.datasets.region_files import write_regions
 from nmn_core.parsers.parser_training import train_parser
 from nmn_core.parsers.parsing import load_parser
 from nmn_core.scores import prediction, prediction_file

@@ -87,7 +87,7 @@ def synthesize(
 ) -> None:
     """Make questions, with programs and answers, for a dataset's scene graphs."""
     from nmn_core import load_data
-    from nmn_core.datasets.export import synthesize_dataset
+    from nmn_core.datasets.synthetic_dataset import synthesize_dataset
 
     data = load_data(folder, options.requested(None, assignments, dataset=dataset, regions=regions, modules=modules))
     made = synthesize_dataset(data, out, per_image, seed, test_share, split or data.train_splits)

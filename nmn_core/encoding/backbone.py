@@ -18,7 +18,6 @@ from nmn_schemas import NmnError
 
 DEFAULT_BACKBONE = "microsoft/resnet-50"
 STAGES = 3  # The last stage keeps what an object is, and forgets its colour and material.
-STRIDE = 16
 CROP_SIDE = 96
 WHOLE_SIDE = 160
 CROPS_AT_ONCE = 64

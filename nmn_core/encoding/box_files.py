@@ -6,22 +6,22 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from nmn_core.datasets.pictures import PICTURE_SUFFIXES
 from nmn_core.datasets.regions import Regions
 from nmn_core.files import Record, json_items, text_lines
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
-from nmn_schemas.words import Id
+from nmn_schemas.scene_graph import Box
+from nmn_schemas.words import RecordId
 
-Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 CocoId = Annotated[int | str, Field(union_mode="left_to_right")]  # 7, 7.0 and "7" are one id.
 LINE = '{"image": "kitchen", "boxes": [[left, top, right, bottom], ...]}'
 
 
 class ImageBoxes(BaseModel):
-    image: Id
+    image: RecordId
     boxes: list[Box]  # left, top, right, bottom, in pixels of the upright picture
     width: float | None = None
     height: float | None = None

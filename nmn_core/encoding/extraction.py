@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 from nmn_core.cache import digest
 from nmn_core.console import say, track
 from nmn_core.datasets.pictures import PICTURE_SUFFIXES, open_picture
-from nmn_core.datasets.regions import RegionFiles, Regions, RegionSource
+from nmn_core.datasets.region_files import RegionFiles
+from nmn_core.datasets.regions import Regions, RegionSource
 from nmn_core.encoding.backbone import DEFAULT_BACKBONE, Backbone
 from nmn_core.encoding.box_files import BoxFile, image_id
 from nmn_core.encoding.detector import LONG_SIDE, SHORT_SIDE, Detector

@@ -18,7 +18,7 @@ from nmn_core.console import say
 from nmn_core.datasets.regions import Regions
 from nmn_core.encoding.encoder import Corpus, Encoder
 from nmn_core.encoding.pretrained import loading
-from nmn_core.files import stamp
+from nmn_core.files import content_hash, stamp
 from nmn_core.hardware import Hardware
 from nmn_core.registry import code_stamp, load
 from nmn_core.seeds import seeded
@@ -44,7 +44,7 @@ class Features:
         self.spec, self.name, self.path, self.settings, self.hardware = spec, name, path, settings, hardware
         # A local encoder is copied into each run, so its content identifies it, and not its place.
         files = sorted(filter(Path.is_file, path.rglob("*"))) if name == LOCAL else []
-        identity = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files] or stamp([path])
+        identity = list(map(content_hash, files)) or stamp([path])
         self.key = [spec.name, code_stamp(spec.encoder), identity, settings, hardware.precision, hardware.device.type]
 
     @cached_property

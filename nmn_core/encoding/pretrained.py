@@ -1,15 +1,15 @@
 """Loads published transformers models, from the hub or a folder, and never with random weights."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
 from nmn_core.cache import digest
-from nmn_core.files import NoRoomError
+from nmn_core.files import NoRoomError, content_hash
 from nmn_core.hardware import Hardware
 from nmn_schemas import NmnError
 from nmn_schemas.errors import explain
@@ -56,10 +56,7 @@ def locate(name: str) -> Path:
 
 def weights_digest(path: Path) -> str:
     """Follows the weights alone, so a copy in a folder has the same one as the hub's model."""
-    digests = []
-    for weights in sorted(path.glob("model*.safetensors")):
-        with weights.open("rb") as file:
-            digests.append(file_digest(file, "sha256").hexdigest())
+    digests = list(map(content_hash, sorted(path.glob("model*.safetensors"))))
     if not digests:
         raise NmnError("it has no model.safetensors")
     return digest(digests)[:8]
@@ -80,6 +77,7 @@ def frozen_model(path: Path, architecture: str, hardware: Hardware, **options: A
     kind = getattr(transformers, architecture)
     if not (path / "config.json").is_file():
         raise NmnError("it is not a folder with a config.json")
+    _refuse_code(path)
     found = transformers.PretrainedConfig.get_config_dict(path)[0].get("model_type")
     if found != kind.config_class.model_type:
         raise NmnError(f"it holds a {found} model, and not a {architecture}")
@@ -92,3 +90,20 @@ def frozen_model(path: Path, architecture: str, hardware: Hardware, **options: A
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler")):
         raise NmnError(f"it lacks {len(missing)} weights, such as {missing[0]}")
     return model.to(hardware.device).eval().requires_grad_(False)
+
+
+def _refuse_code(path: Path) -> None:
+    """A stranger's run holds a model folder, whose files could send transformers to a kernel on the hub or a pickle."""
+
+    def checked(fields: dict[str, Any]) -> dict[str, Any]:
+        for key, value in fields.items():
+            kernel = "implementation" in key and value not in (None, "eager", "sdpa")
+            pickled = key == "weight_map" and not all(str(name).endswith(".safetensors") for name in value.values())
+            if kernel or pickled or key in ("quantization_config", "transformers_weights", "configuration_files"):
+                raise NmnError(f"its files set {key}, which can make transformers load code")
+        return fields
+
+    if (path / "adapter_config.json").exists():
+        raise NmnError("it holds an adapter, which names another model to load")
+    for file in [path / "config.json", *path.glob("*.index.json")]:
+        json.loads(file.read_bytes(), object_hook=checked)

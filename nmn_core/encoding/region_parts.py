@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from nmn_core.cache import cached, digest
-from nmn_core.datasets.regions import RegionFiles, Regions, write_regions
+from nmn_core.datasets.region_files import RegionFiles, write_regions
+from nmn_core.datasets.regions import Regions
 
 Item = TypeVar("Item")
 PICTURES_PER_PART = 64

@@ -10,6 +10,7 @@ from nmn_core.console import progress
 from nmn_core.datasets.data import Data
 from nmn_core.datasets.questions import Questions
 from nmn_core.datasets.scene_store import SceneStore
+from nmn_core.datasets.splits import scored_split, split_questions
 from nmn_core.encoding.inputs import Imagery
 from nmn_core.explaining.asking import opened_parser
 from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
@@ -19,7 +20,7 @@ from nmn_core.parsers.parsing import Parser
 from nmn_core.run import Run, rewritten
 from nmn_core.scores.blame import blame
 from nmn_core.scores.evaluation import teacher_guide
-from nmn_core.scores.prediction import HELDOUT, require_texts, split_questions, with_parsed_programs
+from nmn_core.scores.prediction import require_texts, with_parsed_programs
 from nmn_schemas import Example, NmnError
 from nmn_schemas.errors import suggest
 from nmn_schemas.program import canonical
@@ -73,7 +74,7 @@ def explain(
         examples, splits = _named(run, data, split, questions)
         rows, where = np.arange(len(examples)), "named by id"
     else:
-        split = split or data.report_split or HELDOUT
+        split = scored_split(data, split)
         examples, splits, rows = split_questions(data, split, run.images.heldout)
         where = f"of the split {split}"
     if wrong and (examples.answer[rows] < 0).all():

@@ -14,6 +14,11 @@ from nmn_schemas import NmnError, RunConfig
 WARM_UP = 0.03
 
 
+def cosine_share(step: int, steps: int, warm_up: float) -> float:
+    """Of the peak learning rate. It rises over the share `warm_up` of the steps."""
+    return min(1.0, (step + 1) / (warm_up * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
 class Optimizer:
     def __init__(self, model: Model, config: RunConfig, hardware: Hardware, steps: int) -> None:
         self.model, self.config, self.hardware, self.steps = model, config, hardware, steps
@@ -39,8 +44,7 @@ class Optimizer:
     def rate(self, step: int) -> float:
         if self.config.schedule == "constant":
             return self.config.learning_rate
-        warm = min(1.0, (step + 1) / (WARM_UP * self.steps))
-        return self.config.learning_rate * warm * (1 + math.cos(math.pi * step / self.steps)) / 2
+        return self.config.learning_rate * cosine_share(step, self.steps, WARM_UP)
 
     def update(self, batch: Batch | None, step: int) -> Losses:
         """`batch` is this process's share, if it has one. Returns the losses of the whole batch."""

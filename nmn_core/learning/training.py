@@ -5,6 +5,7 @@ from typing import Any
 
 from nmn_core.console import say
 from nmn_core.datasets.data import Data
+from nmn_core.datasets.splits import split_questions
 from nmn_core.encoding.features import LOCAL
 from nmn_core.hardware import Hardware
 from nmn_core.learning.metrics import require_tensorboard
@@ -18,7 +19,6 @@ from nmn_core.registry import registry
 from nmn_core.run import Run, load_run, open_run, rewritten
 from nmn_core.run_folder import RunFolder
 from nmn_core.scores.evaluation import evaluate
-from nmn_core.scores.prediction import HELDOUT, split_questions
 from nmn_core.settings import build_config, flatten
 from nmn_core.teaching.guide import DetectorLabels, Guide
 from nmn_core.teaching.targets import Classroom, Targets
@@ -59,7 +59,7 @@ def _train(folder: RunFolder, config: RunConfig) -> None:
     Trainer(run, course).fit()
     hardware.gather(None)
     load_weights(run.model, folder.weights)
-    report = evaluate(run, training.data, config.report_split or HELDOUT)
+    report = evaluate(run, training.data)
     if hardware.is_main:
         finish(folder, report)
     hardware.gather(None)

@@ -6,6 +6,11 @@ from torch import Tensor, nn
 from nmn_core.network.geometry import box_overlaps
 
 
+def answer_numbers(answers: list[str]) -> Tensor:
+    """The number that each answer is, or -1."""
+    return torch.tensor([int(answer) if answer.isdecimal() and len(answer) < 5 else -1 for answer in answers])
+
+
 class SoftCount(nn.Module):
     """n = Σᵢ aᵢ / max(1, Σⱼ aⱼ oᵢⱼ), where oᵢⱼ says that boxes i and j show one object"""
 

@@ -8,10 +8,11 @@ import numpy as np
 from nmn_core.console import track
 from nmn_core.datasets.data import Data
 from nmn_core.datasets.questions import Questions
+from nmn_core.datasets.splits import scored_split, split_questions
 from nmn_core.files import read_record
 from nmn_core.parsers.parsing import Parser, has_words
 from nmn_core.run_folder import RunImages
-from nmn_core.scores.prediction import BLOCK, HELDOUT, split_questions
+from nmn_core.scores.prediction import BLOCK
 from nmn_core.seeds import text_hash
 from nmn_core.weights import read_tensors
 from nmn_schemas import Example, NmnError, Program, format_program
@@ -37,7 +38,7 @@ def parser_data(parser: Parser, data: str | None = None, dataset: str | None = N
 
 def evaluate_parser(parser: Parser, data: Data, split: str | None = None, required: bool = True) -> dict[str, Any]:
     """The figures of `nmn parser eval --json`. Unless programs are `required`, a split may lack them."""
-    split, images = split or data.report_split or HELDOUT, read_record(parser.folder.images, RunImages)
+    split, images = scored_split(data, split), read_record(parser.folder.images, RunImages)
     questions, _, given = split_questions(data, split, images.heldout)
     matches, typed, hashes, mistakes, count = [], 0, [], list[dict[str, str]](), 0
     for example, program in _parsed(parser, questions, given):

@@ -13,11 +13,11 @@ from torch import Tensor
 from nmn_core.datasets.data import Data
 from nmn_core.datasets.questions import Questions
 from nmn_core.datasets.regions import overlaps
+from nmn_core.datasets.splits import scored_split, splits_behind
 from nmn_core.encoding.feature_store import IMAGES_PER_BLOCK
 from nmn_core.encoding.inputs import Inputs
 from nmn_core.network.batch import Batch
 from nmn_core.run import Run
-from nmn_core.scores.prediction import HELDOUT
 from nmn_core.teaching.matching import IOU_MATCH
 from nmn_schemas import Example, NmnError, Scene
 
@@ -41,7 +41,7 @@ class ListsConcepts(ABC):
 @torch.no_grad()
 def list_concepts(run: Run, data: Data, image: str, split: str | None = None) -> list[dict[str, Any]]:
     """Per region of the image: its box in pixels, how likely it is an object, and each type's likeliest value."""
-    splits = _sources(data, split) if split else [_split_of(data, image)]
+    splits = splits_behind(data, split) if split else [_split_of(data, image)]
     _, _, found = next(_perceive(run, data, splits, [image]))
     source = run.imagery(data, splits).regions
     assert source
@@ -56,8 +56,8 @@ def list_concepts(run: Run, data: Data, image: str, split: str | None = None) ->
 @torch.no_grad()
 def concept_accuracy(run: Run, data: Data, split: str | None = None) -> dict[str, Any]:
     """Each true object is judged by its best box, and each relation on every ordered pair of such objects."""
-    split = split or data.report_split or HELDOUT
-    splits = _sources(data, split)
+    split = scored_split(data, split)
+    splits = splits_behind(data, split)
     scenes = data.scenes(*splits)
     images = [image for image in (scenes if split in data.splits else run.images.heldout) if image in scenes]
     if not images:
@@ -90,10 +90,6 @@ def concept_accuracy(run: Run, data: Data, split: str | None = None) -> dict[str
     }
     seen = len(set(images) & set(run.images.trained))
     return {"split": split, "images": len(images), "trained_images": seen, **tally, **rates}
-
-
-def _sources(data: Data, split: str) -> list[str]:
-    return data.train_splits if split == HELDOUT and split not in data.splits else [split]
 
 
 def _split_of(data: Data, image: str) -> str:

@@ -8,12 +8,13 @@ import numpy as np
 from nmn_core.datasets.data import Data, derived_questions
 from nmn_core.datasets.questions import Questions
 from nmn_core.datasets.scene_store import SceneStore
+from nmn_core.datasets.splits import scored_split, split_questions
 from nmn_core.encoding.inputs import Inputs
 from nmn_core.parsers.parsing import Parser
 from nmn_core.run import Run, rewritten
 from nmn_core.scores.blame import blame
 from nmn_core.scores.module_scores import ModuleScores
-from nmn_core.scores.prediction import HELDOUT, predict_rows, require_texts, split_questions, with_parsed_programs
+from nmn_core.scores.prediction import predict_rows, require_texts, with_parsed_programs
 from nmn_core.teaching.guide import Guide, indices
 from nmn_core.teaching.matching import Matcher
 from nmn_core.teaching.targets import Classroom, Targets
@@ -27,7 +28,7 @@ def evaluate(
 
     With a `parser`, its programs take the place of the dataset's, for the blind baseline and the teacher too.
     """
-    split = split or data.report_split or HELDOUT
+    split = scored_split(data, split)
     given, splits, rows = split_questions(data, split, run.images.heldout)
     if (unanswered := rows[given.answer[rows] < 0]).size:
         raise NmnError(

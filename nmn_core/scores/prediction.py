@@ -9,6 +9,7 @@ import torch
 from nmn_core.console import progress, track
 from nmn_core.datasets.data import Data
 from nmn_core.datasets.questions import Questions
+from nmn_core.datasets.splits import split_questions
 from nmn_core.encoding.inputs import Inputs
 from nmn_core.learning.loader import load_batches
 from nmn_core.network.batch import Batch
@@ -19,21 +20,6 @@ from nmn_schemas import NmnError
 
 BATCH_SIZE = 256
 BLOCK = 4096  # questions answered between two saves
-HELDOUT = "heldout"
-
-
-def split_questions(data: Data, split: str | None, heldout: list[str]) -> tuple[Questions, list[str], np.ndarray]:
-    """A split's table, the dataset's splits behind it, and its rows. `heldout` is part of the training table."""
-    if split is None:
-        raise NmnError(f"{data.location} has no split to report on. Choose one with --split: {', '.join(data.splits)}.")
-    if split != HELDOUT or split in data.splits:
-        questions = data.questions(split)
-        return questions, [split], np.arange(len(questions))
-    questions = data.questions(*data.train_splits)
-    rows = np.flatnonzero(np.isin(questions.images, heldout)[questions.image])
-    if not rows.size:
-        raise NmnError(f"{data.location} has none of the images that this run held out.")
-    return questions, data.train_splits, rows
 
 
 def run_batches(

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from nmn_core.cache import digest
 from nmn_core.console import say
-from nmn_core.files import atomic, writing
+from nmn_core.files import atomic, content_hash, writing
 from nmn_core.scores.prediction import BLOCK, Prediction
 from nmn_schemas import NmnError
 
@@ -69,10 +69,7 @@ def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -
 def _identity(prediction: Prediction) -> str:
     """Weights count by their content, so that a run may be moved between a stop and the next start."""
     run, parser, regions = prediction.run, prediction.parser, prediction.imagery.regions
-    weights = []
-    for path in [run.folder.weights, *([parser.folder.weights] if parser else [])]:
-        with path.open("rb") as file:
-            weights.append(hashlib.file_digest(file, "sha256").hexdigest())
+    weights = [content_hash(each.folder.weights) for each in (run, parser) if each is not None]
     rows = hashlib.sha256(prediction.order.tobytes()).hexdigest()
     return digest(weights, prediction.questions.digest, rows, regions and regions.key, prediction.imagery.picture_key)
 

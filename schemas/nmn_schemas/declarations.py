@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from string import Formatter
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -10,6 +10,7 @@ from nmn_schemas.limits import MAX_INPUTS, MAX_SLOTS
 
 Code = str | Callable[..., Any]
 Domain = Literal["name", "attribute", "attribute type", "relation", "word"]
+DOMAINS: tuple[Domain, ...] = get_args(Domain)
 Reads = Literal["program", "regions", "text", "pixels", "tokens"]
 
 

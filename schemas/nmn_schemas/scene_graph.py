@@ -7,6 +7,7 @@ from pydantic import BaseModel, Discriminator, FiniteFloat, PositiveFloat, Tag, 
 
 from nmn_schemas.words import Id, RecordId, Word
 
+Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 # A list of words, or words by their type, such as {"color": "red"}.
 Attributes = Annotated[
     Annotated[list[Word], Tag("list")] | Annotated[dict[Word, Word], Tag("dict")],
@@ -17,7 +18,7 @@ Attributes = Annotated[
 class GraphObject(BaseModel):
     id: RecordId
     name: Word
-    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]  # pixels: left, top, right, bottom
+    box: Box  # pixels: left, top, right, bottom
     attributes: Attributes = []
     categories: list[Word] = []
     relations: dict[Word, list[Id]] = {}  # this object is the subject: {"on": ["table-1"]}

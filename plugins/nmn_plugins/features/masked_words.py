@@ -1,6 +1,5 @@
 """How `--encoder local` pre-trains a compact BERT or LXMERT."""
 
-import math
 import string
 import time
 from collections import Counter
@@ -18,6 +17,7 @@ from nmn_core.encoding.inputs import question_tokens
 from nmn_core.encoding.pretrained import quiet_transformers
 from nmn_core.hardware import Hardware
 from nmn_core.learning.checkpoint import restore_checkpoint, save_checkpoint
+from nmn_core.learning.optimizer import cosine_share
 from nmn_core.signals import deferred_stop
 from nmn_plugins.features.transformer import SPECIAL_TOKENS
 from nmn_schemas import NmnError
@@ -25,6 +25,7 @@ from nmn_schemas import NmnError
 MOST_WORDS = 8000
 MASKED = 0.15
 IGNORED = -100
+WARM_UP = 0.1
 CHECKPOINT_SECONDS = 120
 
 
@@ -79,8 +80,7 @@ def pretrain(
     with deferred_stop() as stop, progress("Pre-training", steps, position.batch) as advance:
         while (step := position.batch) < steps and not stop.is_set():
             for group in optimizer.param_groups:
-                share = min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
-                group["lr"] = settings.learning_rate * share
+                group["lr"] = settings.learning_rate * cosine_share(step, steps, WARM_UP)
             with hardware.autocast():
                 value = loss(corpus.rows[torch.randint(len(corpus.rows), (settings.batch_size,)).numpy()])
             if not value.isfinite():

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Exact, FixedBody, Parts, logit
+from nmn_core.network.counting import answer_numbers
 from nmn_core.network.values import EPSILON
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.perception import none_of
@@ -258,8 +259,7 @@ class Count(FixedBody):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        numbers = [int(word) if word.isdecimal() and len(word) < 5 else NONE for word in parts.answers]
-        self.register_buffer("numbers", torch.tensor(numbers), persistent=False)
+        self.register_buffer("numbers", answer_numbers(parts.answers), persistent=False)
 
     def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
         regions = attention.shape[1]

@@ -15,9 +15,10 @@ from nmn_core.encoding.inputs import FIRST_TOKEN
 from nmn_core.files import read_record, write_text
 from nmn_core.learning.training_set import TrainingSet
 from nmn_core.parsers.parsing import Parser, ParserBlueprint, has_words, parser_examples
-from nmn_plugins.models.nscl.reading import DOMAINS, Reading, Wordbook
+from nmn_plugins.models.nscl.reading import Reading, Wordbook
 from nmn_plugins.models.nscl.writers import Writer
 from nmn_schemas import Example, Program
+from nmn_schemas.declarations import DOMAINS
 
 WORDBOOK = "wordbook.json"
 NEVER = -1e4

@@ -1,15 +1,14 @@
 """Finds the concepts that a question mentions."""
 
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from nmn_core.encoding.inputs import FIRST_TOKEN, question_tokens
 from nmn_schemas import Slot
-from nmn_schemas.declarations import Domain
+from nmn_schemas.declarations import DOMAINS, Domain
 
-DOMAINS: tuple[Domain, ...] = get_args(Domain)
 UNKNOWN_TOKEN = 1
 
 

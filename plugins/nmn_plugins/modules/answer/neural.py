@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Projection, Readout, RegionCall, RegionParts
-from nmn_core.network.counting import SoftCount
+from nmn_core.network.counting import SoftCount, answer_numbers
 from nmn_core.network.geometry import (
     POSITION_SIZE,
     RELATION_SIZE,
@@ -176,8 +176,7 @@ class Count(nn.Module):
 
     def __init__(self, parts: RegionParts) -> None:
         super().__init__()
-        numbers = [float(answer) if answer.isdecimal() and len(answer) < 5 else -1.0 for answer in parts.answers]
-        self.register_buffer("numbers", torch.tensor(numbers), persistent=False)
+        self.register_buffer("numbers", answer_numbers(parts.answers), persistent=False)
         self.count, self.log_sharpness = SoftCount(), nn.Parameter(torch.tensor(0.0))
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:

@@ -4,16 +4,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self, get_args
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
 from nmn_schemas import Example, ModuleSpec
-from nmn_schemas.declarations import Domain
+from nmn_schemas.declarations import DOMAINS
 from nmn_schemas.limits import MAX_ARGUMENT_CHARACTERS
 from nmn_schemas.words import tokens
 
-DOMAINS: tuple[str, ...] = get_args(Domain)
 EXACT, SINGULAR, PARTICIPLE, RESPELT, SYNONYM = WAYS = range(5)
 LONGEST_NEW = 3  # tokens in an argument that training never saw
 LONGEST_KNOWN = 7

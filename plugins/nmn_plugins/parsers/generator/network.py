@@ -18,8 +18,9 @@ from nmn_core.parsers.parsing import Parser, ParserBlueprint, parser_examples
 from nmn_plugins.parsers.generator.blocks import DecoderBlock, Memory, positions
 from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PretrainedEncoder
 from nmn_plugins.parsers.generator.lessons import Lesson, Reading, make_lesson, outputs_for, read, stacked
-from nmn_plugins.parsers.generator.lexicon import DOMAINS, ENDINGS, FAME_LEVELS, LONGEST_KNOWN, WAYS, Finder, Lexicon
+from nmn_plugins.parsers.generator.lexicon import ENDINGS, FAME_LEVELS, LONGEST_KNOWN, WAYS, Finder, Lexicon
 from nmn_schemas import Example, Program
+from nmn_schemas.declarations import DOMAINS
 
 STRANGE = 0.06  # share of copied words that training passes off as unseen
 LESSONS_KEPT = 50_000
