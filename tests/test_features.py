@@ -9,7 +9,7 @@ import torch
 from conftest import TINY, sets
 from nmn_core import Regions, load_run, train
 from nmn_core.arrays import Arrays
-from nmn_core.encoding.feature_store import _fill
+from nmn_core.encoding.block_cache import fill_blocks
 from nmn_core.encoding.features import Features
 from nmn_core.encoding.pretrained import frozen_model, quiet_transformers
 from nmn_core.hardware import Hardware
@@ -174,7 +174,7 @@ def test_a_cache_build_goes_on_where_it_stopped(tmp_path):
             computed.append(first)
             return {"rows": (first, np.arange(first, last) + 1)}
 
-        return _fill("test", str(tmp_path), {"odd": ((3,), np.uint8), "rows": ((10,), np.int64)}, 10, 3, compute)
+        return fill_blocks("test", str(tmp_path), {"odd": ((3,), np.uint8), "rows": ((10,), np.int64)}, 10, 3, compute)
 
     with pytest.raises(OSError, match="No space"):
         fill(6)
@@ -186,4 +186,4 @@ def test_a_cache_build_goes_on_where_it_stopped(tmp_path):
 
 def test_a_cache_larger_than_the_disk_is_refused(tmp_path):
     with pytest.raises(NmnError, match="GB free.*NMN_CACHE"):
-        _fill("test", str(tmp_path), {"rows": ((10**15,), np.int64)}, 10**15, 10**14, None)
+        fill_blocks("test", str(tmp_path), {"rows": ((10**15,), np.int64)}, 10**15, 10**14, None)

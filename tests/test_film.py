@@ -109,6 +109,11 @@ def test_resnet_features_stay_frozen_and_another_resnet_is_refused(flags, tmp_pa
     run = train(tmp_path / "run", settings=FILM | {"data": flags, "film.backbone": str(tmp_path / "resnet")})
     assert run.model.stem[0].in_channels == 24 + 2 and not list(run.model.perceive.parameters())
     assert run.evaluate("test")["questions"] == 40
+    data, rows = run.data(), np.array([7, 0, 31, 7])
+    inputs = run.inputs(data.questions("test"), run.imagery(data, ["test"]))
+    cached, live = (make(rows).to(run.hardware).pixels for make in (run.model.collate(inputs), inputs.batch))
+    assert cached.shape[1] == 24 and not torch.equal(cached[0], cached[1])
+    torch.testing.assert_close(cached.float(), run.model.perceive(live), atol=0.02, rtol=0.02)
     save_resnet()
     with pytest.raises(NmnError, match="other weights than this run was trained with"):
         load_run(run.path).evaluate("test")

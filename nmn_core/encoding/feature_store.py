@@ -1,29 +1,21 @@
 """Encoded regions and text, in the HDF5 cache or, for a single batch, in memory."""
 
-import os
 from collections.abc import Callable
-from math import prod
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from torch import Tensor
 
-from nmn_core.arrays import Arrays, Layout, RowWriter, allocate, spans, starts
-from nmn_core.cache import cached, reserve
-from nmn_core.console import progress
+from nmn_core.arrays import Arrays, Layout, spans, starts
 from nmn_core.datasets.questions import Questions
 from nmn_core.datasets.regions import RegionSource
+from nmn_core.encoding.block_cache import Block, fill_blocks
 from nmn_core.encoding.features import Features
-from nmn_core.files import writing
 
 IMAGES_PER_BLOCK = 256
 QUESTIONS_PER_BLOCK = 1024
-STRIPES = 64
 SCALING_IMAGES = 512
-Block = dict[str, tuple[int, np.ndarray]]  # name -> first row, rows
 
 
 class Scaling(NamedTuple):
@@ -63,7 +55,7 @@ class ImageStore:
             return block
 
         key = [source.key, images, scaling and [each.tolist() for each in scaling]] if on_disk else None
-        self.arrays = _fill("regions", key, layout, len(images), IMAGES_PER_BLOCK, compute)
+        self.arrays = fill_blocks("regions", key, layout, len(images), IMAGES_PER_BLOCK, compute)
 
 
 class TextStore:
@@ -100,7 +92,7 @@ class TextStore:
             return block
 
         key = [features.key, questions.digest, source and source.key] if on_disk else None
-        self.arrays = _fill("encodings", key, layout, len(order), QUESTIONS_PER_BLOCK, compute)
+        self.arrays = fill_blocks("encodings", key, layout, len(order), QUESTIONS_PER_BLOCK, compute)
 
     def argument_rows(self, rows: np.ndarray) -> np.ndarray:
         return spans(self.argument_starts[rows], self.argument_counts[rows])
@@ -126,46 +118,6 @@ def _with_corners(features: Tensor, boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([to_bits(features), to_bits(torch.from_numpy(boxes))], axis=1)
 
 
-def _fill(
-    what: str, key: object, layout: Layout, count: int, per_block: int, compute: Callable[[int, int], Block]
-) -> Arrays:
-    """Computes the blocks that the file lacks. Every process that wants it helps, and a killed one loses one block."""
-    if key is None:
-        return Arrays({name: rows for name, (_, rows) in compute(0, count).items()}, {})
-    blocks = -(-count // per_block)
-
-    def create(path: Path) -> None:
-        size = sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
-        reserve(path, size, what, ", or encode on the fly with --set cache_features=false")
-        allocate(path, {**layout, "done": ((blocks,), np.uint8)}, {})
-
-    path = cached(f"{what}.h5", key, create)
-    done = Arrays.open(path)["done"]
-    if done.all():
-        return Arrays.open(path)
-    with writing(path), path.open("rb+") as file, progress(f"Caching {what}", blocks, int(done.sum())) as advance:
-        writer = RowWriter(path, file)
-        for wait in (False, True):
-            for stripe in range(min(blocks, STRIPES)):
-                try:
-                    claim = FileLock(path.parent / f".{path.name}.locks" / str(stripe)).acquire(blocking=wait)
-                except Timeout:
-                    continue
-                with claim:
-                    missing = np.flatnonzero(Arrays.open(path)["done"][stripe::STRIPES] == 0)
-                    for block in (stripe + STRIPES * missing).tolist():
-                        for name, (first, rows) in compute(
-                            block * per_block, min(count, (block + 1) * per_block)
-                        ).items():
-                            writer.write(name, first, rows)
-                        file.flush()
-                        os.fsync(file.fileno())  # The rows must be on the disk before the mark that vouches for them.
-                        writer.write("done", block, np.ones(1, np.uint8))
-                        file.flush()
-                        advance(1)
-    return Arrays.open(path)
-
-
 def picture_store(images: list[str], read: Callable[[str], np.ndarray], size: tuple[int, int], key: object) -> Arrays:
     """Pictures as (images, 3, height, width) bytes."""
 
@@ -173,4 +125,4 @@ def picture_store(images: list[str], read: Callable[[str], np.ndarray], size: tu
         return {"pixels": (first, np.stack([read(image) for image in images[first:last]]))}
 
     layout = {"pixels": ((len(images), 3, size[1], size[0]), np.uint8)}
-    return _fill("pictures", key and [key, images, size], layout, len(images), IMAGES_PER_BLOCK, compute)
+    return fill_blocks("pictures", key and [key, images, size], layout, len(images), IMAGES_PER_BLOCK, compute)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class Network(Model):
         )
         self.perceive: nn.Module
         if settings.backbone:
-            self.perceive = ResNetFeatures(settings.backbone)
+            self.perceive = ResNetFeatures(settings.backbone, blueprint.config.precision)
             self.stem = convolution(self.perceive.channels + 2, channels, 3)
         else:
             self.perceive = PixelFeatures(channels, settings.overlap)
@@ -100,6 +101,11 @@ class Network(Model):
             "teacher_forcing": False,
             "multi_task": False,
         }
+
+    def collate(self, inputs: Inputs) -> Callable[..., Batch]:
+        if isinstance(self.perceive, ResNetFeatures) and inputs.cached and inputs.imagery.picture_key:
+            return self.perceive.collate(inputs)
+        return inputs.batch
 
     def difficulty(self, inputs: Inputs) -> np.ndarray:
         """The question's length. The longer half is one level, so that the curriculum dwells on the shorter."""
