@@ -13,23 +13,24 @@ from typing import Annotated
 import typer
 from typer import Option
 
-CASES = ("step", "lxmert", "million", "tsv")
+CASES = ("step", "lxmert", "million", "tsv", "commands")
 
 
 def prepare(case: str, folder: Path, programs: Path, graphs: Path, scale: float) -> None:
+    import commands
     import training_step
     import workloads
-
-    from nmn_core.files import json_entries
 
     if case == "step":
         training_step.prepare(folder, workloads.read_questions(programs), int(12_400 * scale))
     elif case == "lxmert":
         workloads.write_lxmert(folder, workloads.read_questions(programs))
     elif case == "million":
-        scenes = {image: graph for file in graphs.rglob("*_sceneGraphs.json") for image, graph in json_entries(file)}
+        scenes = workloads.read_graphs(graphs)
         workloads.write_gqa(folder / "data", workloads.read_questions(graphs), int(1e6 * scale), 4, scenes)
         (folder / "words.vec").write_text("2 4\nleft 1 0 0 0\nright 0 1 0 0\n", encoding="utf-8")
+    elif case == "commands":
+        commands.prepare(folder, programs, scale)
     else:
         workloads.write_tsv(folder / "vg_gqa_obj36.tsv", 10 * scale)
 
@@ -48,6 +49,10 @@ def measure(case: str, folder: Path, programs: Path, device: str, rounds: int) -
         import workloads
 
         result = lxmert_encoding.measure(folder, workloads.read_questions(programs), device, min(rounds, 3))
+    elif case == "commands":
+        import commands
+
+        return commands.measure(folder, device, rounds)
     elif case == "tsv":
         from nmn_plugins.datasets.gqa.regions import find_regions
 
@@ -75,7 +80,7 @@ def main(
     gqa: Annotated[
         Path | None, Option(help="GQA's questions and scene graphs; by default the samples in NMN_SAMPLE_DATA.")
     ] = None,
-    scale: Annotated[float, Option(help="Multiplies the sizes: 12,400 cached questions, a million read, 10 GB.")] = 1.0,
+    scale: Annotated[float, Option(help="Multiplies every case's number of questions, and the TSV's 10 GB.")] = 1.0,
     rounds: Annotated[int, Option(help="Timed rounds, of which the median counts.")] = 5,
     device: Annotated[str, Option(help="cpu or cuda; CUDA when present.")] = "auto",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
@@ -98,10 +103,13 @@ def main(
         print(json.dumps(results, indent=1))
         return
     speeds = {f"{name} (questions/s)": speed for name, speed in results.pop("questions_per_second").items()}
+    timings = results.pop("commands", {})
     for name, value in (speeds | results).items():
-        print(
-            f"{name:<50}{f'{value:,.0f}' if name in speeds else f'{value:.3g}' if isinstance(value, float) else value}"
-        )
+        shown = f"{value:,.0f}" if name in speeds else f"{value:.3g}" if isinstance(value, float) else value
+        print(f"{name:<50}{shown}")
+    for name, sizes in timings.items():
+        cells = (f"{size} {each['seconds']:.3g} s, {each['gigabytes']:.1f} GB" for size, each in sizes.items())
+        print(f"{name:<50}{'; '.join(cells)}")
 
 
 if __name__ == "__main__":

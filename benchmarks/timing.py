@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-import torch
-
 
 def rates(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float]:
     """Each case returns how many questions it handled. They take turns, so that noise falls on all of them alike."""
@@ -21,11 +19,13 @@ def rates(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float]:
 
 
 def now() -> float:
+    import torch  # Only now, so that a case without it does not pay for its memory.
+
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
-def peak_gigabytes() -> float:
-    """This process's peak resident size. It counts the pages of mapped cache files, which the system can reclaim."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+def peak_gigabytes(usage: resource.struct_rusage | None = None) -> float:
+    """By default this process's. It counts the pages of mapped cache files, which the system can reclaim."""
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)

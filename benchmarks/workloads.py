@@ -25,6 +25,10 @@ def read_questions(folder: Path, most: int = 20_000) -> list[dict]:
     return records
 
 
+def read_graphs(folder: Path) -> dict[str, dict]:
+    return {image: graph for file in sorted(folder.rglob("*_sceneGraphs.json")) for image, graph in json_entries(file)}
+
+
 def random_regions(random: np.random.Generator, size: int, width: float = 640, height: float = 480) -> Regions:
     corners = np.sort(random.uniform(0, 1, (REGIONS, 2, 2)), axis=1).reshape(REGIONS, 4) * ([width, height] * 2)
     return Regions(width, height, corners.astype(np.float32), random.random((REGIONS, size), np.float32))
