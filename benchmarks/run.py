@@ -37,7 +37,7 @@ def prepare(case: str, folder: Path, programs: Path, graphs: Path, scale: float)
 
 def measure(case: str, folder: Path, programs: Path, device: str, rounds: int) -> dict:
     started = time.perf_counter()
-    from timing import peak_gigabytes
+    from timing import OwnMemory, peak_gigabytes
 
     os.environ["NMN_CACHE"] = str(folder / "cache")
     if case == "step":
@@ -61,12 +61,13 @@ def measure(case: str, folder: Path, programs: Path, device: str, rounds: int) -
     else:
         import training_step
 
+        own = OwnMemory()
         # Tiny vectors keep encoding out of this figure, which is about reading, converting and teaching.
         tiny = {"features": "fasttext", "encoder": str(folder / "words.vec"), "nmn.width": 32}
         training_step.step_case(
             training_step.trainer_for(training_step.gqa_settings(folder, device) | tiny, folder / "run"), 1
         )()
-        result = {f"{case}_seconds": time.perf_counter() - started}
+        result = {f"{case}_seconds": time.perf_counter() - started, f"{case}_own_gigabytes": own.gigabytes}
     return result | {f"{case}_peak_gigabytes": peak_gigabytes()}
 
 

@@ -5,6 +5,9 @@ import sys
 import time
 from collections.abc import Callable
 from statistics import median
+from threading import Thread
+
+import psutil
 
 
 def rates(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float]:
@@ -29,3 +32,17 @@ def now() -> float:
 def peak_gigabytes(usage: resource.struct_rusage | None = None) -> float:
     """By default this process's. It counts the pages of mapped cache files, which the system can reclaim."""
     return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+class OwnMemory:
+    """The peak of the memory that no file backs, sampled while the process runs."""
+
+    def __init__(self) -> None:
+        self.gigabytes = 0.0
+        Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self) -> None:
+        while True:
+            memory = psutil.Process().memory_info()
+            self.gigabytes = max(self.gigabytes, (memory.rss - getattr(memory, "shared", 0)) / 1e9)
+            time.sleep(0.05)

@@ -101,7 +101,8 @@ def _vocabulary(
     rows = training.rows
     trained_steps = np.repeat(training.trained_images[questions.image], questions.step_counts)
     used = np.zeros(len(questions.words) + 1, bool)
-    used[questions.arrays["arguments"][trained_steps]] = True
+    for slot in questions.arrays["arguments"].T:  # All at once would take gigabytes on ten million questions.
+        used[slot[trained_steps & (slot >= 0)]] = True
     texts = (questions[row].question for row in rows) if "tokens" in model.reads else ()
     answers = sorted(questions.answers[index] for index in np.unique(questions.answer[rows]))
     return Vocabulary(
