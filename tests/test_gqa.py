@@ -357,3 +357,13 @@ def test_a_tsv_with_windows_lines_and_a_trailing_tab(small):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\t\r\n\r\n"))
     untidy = load_data(small).dataset.regions(["train"]).read(["000", "003"])
     assert all(np.array_equal(ours.features, theirs.features) for ours, theirs in zip(untidy, clean, strict=True))
+
+
+def test_check_names_every_bad_row_of_a_tsv(small, nmn):
+    boxes, features = np.float32([[10, 10, 190, 40]]), np.ones((1, 8), np.float32)
+    rows = [("000", boxes, features * np.nan), ("001", boxes, features), ("002", boxes * 9, features)]
+    text = "".join(tsv_row(image, 200, 100, *arrays) for image, *arrays in [*rows, rows[1], rows[1]])
+    (small / "vg_gqa_obj36.tsv").write_text(text[:-9])
+    printed = nmn("data", "check", small).out
+    causes = ["1, image '000': its features", "3, image '002': the box", "4, image '001': it occurs", "5 is damaged"]
+    assert all(f"line {cause}" in printed for cause in causes)
