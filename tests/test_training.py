@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -179,3 +180,6 @@ def test_ablate(nmn, tmp_path):
     assert "began with epochs=1" in nmn("ablate", "--resume", "--out", tmp_path, "--epochs", 2).err
     assert "is not empty" in nmn("train", "--resume", "--out", tmp_path).err
     assert nmn("ablate", "--resume", "--out", tmp_path, "--json").json == summary
+    record = Path(guidance[1]["runs"][0]) / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"training_questions": "other"}))
+    assert "trained on different questions" in nmn("ablate", "--resume", "--out", tmp_path).err

@@ -14,7 +14,7 @@ from nmn_core.registry import registry
 from nmn_core.run_folder import RunFolder, WorkFolder
 from nmn_core.settings import Flat, build_config, flatten
 from nmn_core.signals import terminate_as_interrupt
-from nmn_schemas import FeatureSpec
+from nmn_schemas import FeatureSpec, NmnError
 from nmn_schemas.ablation import AblationSpec
 
 SEEDS = 3
@@ -49,6 +49,7 @@ def ablate(
         try:
             with terminate_as_interrupt():
                 for number, path in enumerate(train_all(runs, jobs), 1):
+                    _require_same_data(RunFolder(next(iter(runs))), RunFolder(path))
                     say(f"Run {number}/{len(runs)}, {path}: {RunFolder(path).read_report()['accuracy']:.1%}")
         except KeyboardInterrupt:
             say(f"The ablation is stopped. {folder.how_to_resume}")
@@ -75,6 +76,16 @@ def _plan(folder: Path, request: Flat) -> tuple[AblationSpec, dict[Path, Flat], 
                 runs[path] = spec.shared | shared | own | {"seed": seed} | ({"encoder": chosen} if chosen else {})
                 tables[title].setdefault(name, []).append(path)
     return spec, runs, tables
+
+
+def _require_same_data(first: RunFolder, other: RunFolder) -> None:
+    """A finished run never looks at the data again, so it would not notice a change between a stop and a resume."""
+    one, two = first.read_record(), other.read_record()
+    if one.config.synthesize == two.config.synthesize and one.training_questions != two.training_questions:
+        raise NmnError(
+            f"{first.path} and {other.path} were trained on different questions, so they cannot share a table. "
+            "Remove the runs on the wrong data, and go on with --resume."
+        )
 
 
 def _folder_name(row: Flat) -> str:

@@ -96,5 +96,6 @@ def pretrain(
             advance(1)
         if stop.is_set():
             save_checkpoint(checkpoint, model, optimizer, position)
+            say("Pre-training is stopped and saved. It goes on when a run next needs this encoder.")
     checkpoint.unlink(missing_ok=True)
     model.cpu().eval()

@@ -62,7 +62,7 @@ def _imported_size(table: Path) -> int:
 
 
 def read_tsv(path: Path, vocabularies: list[Path]) -> Iterator[tuple[str, Regions]]:
-    """Streams the rows. With the detector's two vocabularies, they have labels. It reads on after a bad one, to name all."""
+    """Streams the rows, with labels if there are vocabularies. It reads on after a bad row, to name them all."""
     # Lines are ids, so blank ones must keep their places. A line's first synonym stands for it.
     words = [
         [normal_word(line.partition(",")[0]) for line in each.read_text("utf-8-sig").splitlines()]
