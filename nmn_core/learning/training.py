@@ -33,7 +33,8 @@ def train(
     request = absolute_paths(flatten({**(settings or {}), **options}))
     asked = build_config(request)
     hardware = Hardware(asked.device, asked.precision)
-    folder = RunFolder(chosen_path(out, resume, asked.model, hardware))
+    model = RunFolder(Path(asked.init)).read_record().config.model if asked.init and not out else asked.model
+    folder = RunFolder(chosen_path(out, resume, model, hardware))
     request = full_request(folder, request, resume)
     with claim(folder, request, hardware):
         config = resumed_record(folder, request).config if folder.started else resolve(request)
