@@ -1,7 +1,7 @@
 """A training step at GQA's sizes, beside the same modules run one question at a time, and beside the floor."""
 
 from functools import cached_property
-from itertools import cycle
+from itertools import chain, count, islice
 from pathlib import Path
 from threading import Event
 
@@ -49,8 +49,8 @@ def gqa_settings(folder: Path, device: str) -> dict:
     )
 
 
-def prepare(folder: Path, records: list[dict], count: int) -> None:
-    write_gqa(folder / "data", records, count, feature_size=16)
+def prepare(folder: Path, records: list[dict], questions: int) -> None:
+    write_gqa(folder / "data", records, questions, feature_size=16)
     write_lxmert(folder / "lxmert", records, visual_feat_dim=16, l_layers=0, r_layers=0, x_layers=0)
 
 
@@ -71,8 +71,10 @@ def batches(trainer: Trainer, rows: list[np.ndarray]) -> list:
     return list(load_batches(trainer.batch_maker(EPOCH), rows, trainer.course.inputs, trainer.hardware, 0))
 
 
-def step_case(trainer: Trainer, repeats: int):
-    ready = cycle(batches(trainer, trainer.sampler.batches(EPOCH)[:4]))
+def step_case(trainer: Trainer, repeats: int, calls: int = 1):
+    """No batch is met twice, since kernels that were compiled for its very shapes would flatter the second time."""
+    drawn = chain.from_iterable(map(trainer.sampler.batches, count(EPOCH + 1)))
+    ready = iter(batches(trainer, list(islice(drawn, repeats * calls))))
     trainer.run.model.train()
 
     def case() -> int:
@@ -116,7 +118,10 @@ def floor_case(hardware: Hardware, size: int, repeats: int):
 
 
 def epoch_case(trainer: Trainer):
+    seeds = count(1)
+
     def case() -> int:
+        trainer.sampler.config = trainer.config.model_copy(update={"seed": next(seeds)})
         trainer.position.epoch, trainer.position.batch = EPOCH, 0
         trainer.train_epoch(Event())
         return len(trainer.course.rows)
@@ -131,9 +136,9 @@ def measure(folder: Path, device: str, rounds: int) -> dict:
     speed = rates(
         {
             "one question at a time, float32": one_by_one_case(exact),
-            "step, float32": step_case(exact, repeats),
+            "step, float32": step_case(exact, repeats, rounds + 1),
             "floor, float32": floor_case(exact.hardware, size, repeats),
-            "step, default": step_case(default, repeats),
+            "step, default": step_case(default, repeats, rounds + 1),
             "floor, default": floor_case(default.hardware, size, repeats),
             "epoch, default": epoch_case(default),
         },

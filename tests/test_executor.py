@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from conftest import TINY
-from nmn_core import load_run, train
+from nmn_core import Projection, load_run, train
 from nmn_core.datasets.questions import Questions
 from nmn_core.network.batch import Guidance
 from nmn_core.network.region_matrix import RegionMatrix, Rows
@@ -205,3 +205,18 @@ def test_forcing_decays_by_epoch_with_a_coin_per_step():
     assert (flip_coins(config, 3, steps[::-7]) == coins[::-7]).all()
     assert (flip_coins(RunConfig(seed=1), 3, steps) != coins).any()
     assert not flip_coins(RunConfig(teacher_forcing=False), 0, steps).any()
+
+
+@pytest.mark.parametrize("rows", [0, 5, 8, 130])
+def test_rounding_the_rows_up_changes_no_product_or_gradient(rows):
+    torch.manual_seed(0)
+    layer, states = Projection(772, 768), torch.randn(rows, 772, requires_grad=True)
+    weights = torch.randn(rows, 768)
+
+    def with_gradients(project):
+        with torch.autocast("cpu", torch.bfloat16):
+            output = project(states)
+        return output, torch.autograd.grad((output * weights).sum(), [states, *layer.parameters()])
+
+    plain = with_gradients(lambda each: torch.nn.Linear.forward(layer, each).relu())
+    torch.testing.assert_close(with_gradients(layer), plain, atol=0.05, rtol=0.02)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from nmn_core.network.batch import Batch, RegionBatch
 from nmn_core.network.model import Blueprint
 from nmn_core.network.modular import Call, Parts
+from nmn_core.network.products import linear
 from nmn_core.network.region_matrix import RegionMatrix, Rows
 from nmn_core.network.schedule import Group
 from nmn_schemas import ModuleSpec
@@ -27,7 +28,7 @@ class Projection(nn.Linear):
         self.dropout = dropout
 
     def forward(self, input: Tensor) -> Tensor:
-        hidden = super().forward(input).relu_()
+        hidden = linear(input, self.weight, self.bias, relu=True)
         return functional.dropout(hidden, self.dropout) if self.training and self.dropout else hidden
 
 
@@ -68,15 +69,15 @@ class AnswerLayer(nn.Module):
     def forward(self, call: "RegionCall", hidden: Tensor, pooled: Tensor | None = None) -> Tensor:
         """The tied part reads `pooled` where that is given, so that it scores a word as Select or a filter does."""
         if (topic := self.topic) is None:
-            return functional.linear(hidden, self.free.weight, self.bias)
+            return linear(hidden, self.free.weight, self.bias)
 
         def tied_weights() -> Tensor:
             words = topic.text(call.context.answer_words)
             tied = words * topic.readout.weight.to(words.dtype)
             return tied + self.free.weight.to(words.dtype) if pooled is None else tied
 
-        logits = functional.linear(hidden if pooled is None else pooled, call.once(self, tied_weights), self.bias)
-        return logits if pooled is None else logits + self.free(hidden)
+        logits = linear(hidden if pooled is None else pooled, call.once(self, tied_weights), self.bias)
+        return logits if pooled is None else logits + linear(hidden, self.free.weight)
 
 
 class RegionParts(Parts):
