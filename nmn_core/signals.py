@@ -32,7 +32,8 @@ def deferred_stop() -> Iterator[threading.Event]:
 
 
 def terminate_as_interrupt() -> AbstractContextManager[None]:
-    return _handled(signal.default_int_handler, signal.SIGTERM)
+    """Both signals raise KeyboardInterrupt, also in a shell's background job, which starts out ignoring Ctrl-C."""
+    return _handled(signal.default_int_handler, signal.SIGINT, signal.SIGTERM)
 
 
 def outlast_signals(_: int) -> None:
