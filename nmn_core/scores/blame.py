@@ -20,9 +20,10 @@ def blame(run: Run, inputs: Inputs, guide: Guide, rows: np.ndarray) -> np.ndarra
     """
     assert guide.targets
     blamed = inputs.questions.step_counts.astype(np.int64) - 1
+    collate, by_image = run.model.collate(inputs), inputs.questions.grouped(rows)
     for step in range(int(blamed[rows].max())):
-        make = partial(_with_one_forced, run.model.collate(inputs), guide, step)
-        waiting = inputs.questions.grouped(rows[blamed[rows] > step])
+        make = partial(_with_one_forced, collate, guide, step)
+        waiting = by_image[blamed[by_image] > step]
         waiting = waiting[guide.targets.known(waiting, step)]
         mended = [
             batch.rows[(result.logits.argmax(dim=1) == batch.guidance.answers).cpu().numpy()]

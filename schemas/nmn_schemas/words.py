@@ -44,6 +44,6 @@ def tokens(text: str) -> list[re.Match[str]]:
 
 Word = Annotated[str, AfterValidator(normal_word)]
 Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), Field(coerce_numbers_to_str=True)]
-# Slower, and so kept for the ids that join one file to another.
+# It also reads 7.0 as 7, but is too slow for the many ids in a scene's relations.
 RecordId = Annotated[str, BeforeValidator(normal_id)]
 Answer = Annotated[str, BeforeValidator(normal_answer)]
