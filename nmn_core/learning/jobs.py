@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -28,7 +28,11 @@ def train_all(runs: dict[Path, Flat], jobs: int) -> Iterator[Path]:
     threads = max(1, torch.get_num_threads() // jobs)
     with ProcessPoolExecutor(jobs, context, _start_job, (threads, watched)) as pool:
         try:
-            yield from pool.map(_train_in_job, runs, runs.values())
+            for future in [pool.submit(_train_in_job, *run) for run in runs.items()]:
+                # A signal that reaches one of the pool's threads does not end a wait without a timeout.
+                while not wait([future], timeout=0.2).done:
+                    pass
+                yield future.result()
         except BrokenExecutor as error:
             raise NmnError("A job was stopped, perhaps for lack of memory. Go on with --resume.") from error
         except BaseException:
