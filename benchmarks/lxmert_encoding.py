@@ -7,12 +7,12 @@ import torch
 from timing import rates
 from workloads import QUESTIONS_PER_IMAGE, random_regions
 
-from nmn_core.encoding.pretrained import frozen_model
-from nmn_core.hardware import Hardware
+from nmn_core.base.hardware import Hardware
+from nmn_core.features.pretrained import Pretrained
 from nmn_plugins.features.lxmert.encoder import Lxmert
 from nmn_plugins.features.lxmert.pretraining import stack_regions
 from nmn_plugins.features.transformer import load_frozen
-from nmn_schemas.words import normal_question
+from nmn_schemas import normal_question
 
 PADDED = 20
 
@@ -21,7 +21,7 @@ PADDED = 20
 def measure(folder: Path, records: list[dict], device: str, rounds: int) -> dict:
     exact = Hardware(device, "float32")
     count, stock_count = (288, 48) if exact.device.type == "cpu" else (1020, 512)
-    stock, tokenizer = frozen_model(folder, "LxmertModel", exact), load_frozen(folder, "LxmertModel", exact)[1]
+    stock, tokenizer = Pretrained(folder).load("LxmertModel", exact), load_frozen(folder, "LxmertModel", exact)[1]
     texts = [normal_question(each["question"]) for each in records[: 2 * count]]
     texts = [text for text in texts if len(tokenizer(text).input_ids) <= PADDED][:count]
     random = np.random.default_rng(0)

@@ -11,19 +11,14 @@ from timing import rates
 from workloads import REGIONS, write_gqa, write_lxmert
 
 from nmn_core import RegionCall
-from nmn_core.datasets.data import Data
-from nmn_core.hardware import Hardware
-from nmn_core.learning.loader import load_batches
-from nmn_core.learning.new_run import new_run
-from nmn_core.learning.recipe import resolve
-from nmn_core.learning.trainer import Trainer
-from nmn_core.learning.training import prepare_course
-from nmn_core.learning.training_set import TrainingSet
+from nmn_core.base.hardware import Hardware
 from nmn_core.network.layers import RegionContext
 from nmn_core.network.model import DataSize
 from nmn_core.network.region_matrix import RegionMatrix
-from nmn_core.run_folder import RunFolder
+from nmn_core.runs.run_folder import RunFolder
 from nmn_core.teaching.multi_task_loss import module_losses
+from nmn_core.training.loop import Loop
+from nmn_core.training.model_learner import ModelLearner
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 
 FULL_GQA = DataSize(questions=1_075_062, images=82_374, answers=1842, scenes=85_638)
@@ -31,12 +26,9 @@ ONE_BY_ONE = 64
 EPOCH = 3  # one in which some inputs are forced and some are not
 
 
-def trainer_for(settings: dict, folder: Path) -> Trainer:
+def trainer_for(settings: dict, folder: Path) -> Loop:
     """What `nmn train` has built when it takes its first step."""
-    hardware = Hardware(settings["device"], settings.get("precision", "auto"))
-    training = TrainingSet(Data(resolve(settings)))
-    run = new_run(RunFolder(folder), training, hardware)
-    return Trainer(run, prepare_course(run, training))
+    return Loop(ModelLearner(RunFolder(folder), settings, None, optional=settings))
 
 
 def gqa_settings(folder: Path, device: str) -> dict:
@@ -67,15 +59,16 @@ class Unshared(RegionContext):
         return RegionMatrix(self.matrix, self.model.parts.regions)
 
 
-def batches(trainer: Trainer, rows: list[np.ndarray]) -> list:
-    return list(load_batches(trainer.batch_maker(EPOCH), rows, trainer.course.inputs, trainer.hardware, 0))
+def batches(trainer: Loop, rows: list[np.ndarray]) -> list:
+    guided = trainer.learner.guided
+    return list(guided.of_rows(rows, EPOCH, [guided.probabilities(EPOCH)[0]] * len(rows)))
 
 
-def step_case(trainer: Trainer, repeats: int, calls: int = 1):
+def step_case(trainer: Loop, repeats: int, calls: int = 1):
     """No batch is met twice, since kernels that were compiled for its very shapes would flatter the second time."""
-    drawn = chain.from_iterable(map(trainer.sampler.batches, count(EPOCH + 1)))
+    drawn = chain.from_iterable(map(trainer.learner.sampler.batches, count(EPOCH + 1)))
     ready = iter(batches(trainer, list(islice(drawn, repeats * calls))))
-    trainer.run.model.train()
+    trainer.learner.run.model.train()
 
     def case() -> int:
         chosen = [next(ready) for _ in range(repeats)]
@@ -86,9 +79,9 @@ def step_case(trainer: Trainer, repeats: int, calls: int = 1):
     return case
 
 
-def one_by_one_case(trainer: Trainer):
+def one_by_one_case(trainer: Loop):
     """It is spared the optimizer's step, and shares the answers' tied weights between its questions."""
-    model, singles = trainer.run.model, batches(trainer, list(trainer.course.rows[:ONE_BY_ONE, None]))
+    model, singles = trainer.learner.run.model, batches(trainer, list(trainer.learner.training.rows[:ONE_BY_ONE, None]))
 
     def case() -> int:
         total, computed = 0, {}
@@ -117,14 +110,14 @@ def floor_case(hardware: Hardware, size: int, repeats: int):
     return case
 
 
-def epoch_case(trainer: Trainer):
+def epoch_case(trainer: Loop):
     seeds = count(1)
 
     def case() -> int:
-        trainer.sampler.config = trainer.config.model_copy(update={"seed": next(seeds)})
+        trainer.learner.sampler.config = trainer.config.model_copy(update={"seed": next(seeds)})
         trainer.position.epoch, trainer.position.batch = EPOCH, 0
         trainer.train_epoch(Event())
-        return len(trainer.course.rows)
+        return len(trainer.learner.training.rows)
 
     return case
 
@@ -154,5 +147,5 @@ def measure(folder: Path, device: str, rounds: int) -> dict:
         "step_over_floor": step / speed["floor, default"],
         "step_over_floor_float32": speed["step, float32"] / speed["floor, float32"],
         "epoch_over_step": speed["epoch, default"] / step,
-        "lxmert_cache_kilobytes": cache.stat().st_size / len(default.course.inputs.questions) / 1000,
+        "lxmert_cache_kilobytes": cache.stat().st_size / len(default.learner.guided.inputs.questions) / 1000,
     }

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from nmn_core import Regions, write_regions
-from nmn_core.encoding.inputs import question_tokens
-from nmn_core.encoding.pretrained import quiet_transformers
-from nmn_core.files import json_entries
+from nmn_core.base.files import json_entries
+from nmn_core.features.pretrained import quiet_transformers
+from nmn_schemas import question_tokens
 
 REGIONS = 36
 ANSWERS = 1842

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nmn_cli.modules import describe
-from nmn_core.registry import TOOLKIT, load, registry
+from nmn_core.base.registry import TOOLKIT, load, registry
 from nmn_schemas import ModuleSpec
 
 HEAD = """\

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nmn_core import register_plugin
-from nmn_core.registry import registry
+from nmn_core.base.registry import registry
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from nmn_core.registry import registry
+from nmn_core.base.registry import registry
 from nmn_schemas import ProgramBuilder
 
 WORDS = ["circle", "star", "red", "blue", "color", "left", "top", "above", "to the left of", "larger", "horizontal"]

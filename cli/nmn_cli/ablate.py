@@ -1,10 +1,13 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, print_json
+from nmn_cli.output import group
+from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import print_json
+from nmn_core.base.settings import normal_key, parse_assignments
 from nmn_schemas import NmnError
 
 app = group()
@@ -12,6 +15,7 @@ app = group()
 
 @app.command(
     epilog=examples(
+        "nmn ablate --features fasttext --vary matching=soft,hard --vary nmn.width=64,128 --out sweep",
         "nmn ablate --encoder local --out ablation",
         "nmn ablate --data ~/gqa --preset paper --encoder fasttext=cc.en.300.bin --out paper",
         "nmn ablate --resume --out paper",
@@ -20,6 +24,11 @@ app = group()
 def ablate(
     out: Annotated[Path, Option(metavar="DIR", help="Where the runs, the tables and the curves go.")],
     data: options.Data = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="A setting and its values. Repeated, the rows are the grid of them all."),
+    ] = None,
+    model: Annotated[str | None, Option(help="The model; nmn by default.")] = None,
     seeds: Annotated[int | None, Option(min=1, help="How many seeds each row gets; 3 by default.")] = None,
     features: Annotated[str | None, Option(help="The backend of the rows that name none; lxmert by default.")] = None,
     encoder: Annotated[
@@ -30,14 +39,14 @@ def ablate(
     regions: options.Regions = None,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
-    assignments: options.Assignments = None,
+    assignments: Assignments = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
     jobs: Annotated[int, Option(min=1, help="Runs to train at once.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Go on from whatever the --out folder holds.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run the paper's Tables 2 and 3 over several seeds."""
+    """Train a grid of settings, or else the paper's Tables 2 and 3, over several seeds."""
     named = dict(each.split("=", 1) for each in encoder or [] if "=" in each)
     if unnamed := [each for each in encoder or [] if "=" not in each and each != "local"]:
         raise NmnError(f"The rows use several backends, so say whose encoder this is: --encoder bert={unnamed[0]}")
@@ -45,6 +54,7 @@ def ablate(
         config,
         assignments,
         data=data,
+        model=model,
         features=features,
         encoder="local" if "local" in (encoder or []) else None,
         dataset=dataset,
@@ -53,11 +63,26 @@ def ablate(
         epochs=epochs,
         device=device,
     )
-    from nmn_core.learning.ablation import ablate
-    from nmn_core.learning.ablation_report import markdown
+    from nmn_core.training.ablation import ablate
+    from nmn_core.training.ablation_report import markdown
 
-    summary = ablate(out, seeds, resume, settings, named, jobs)
+    summary = ablate(out, seeds, resume, settings, named, jobs, _grid(vary or []))
     if as_json:
         print_json(summary)
     else:
-        print(f"{markdown(summary, modules=False)}\nresults.md, results.json and curves.png are in {out}")
+        print(f"{markdown(summary, modules=False)}\nThe tables and figures are in {out}")
+
+
+def _grid(assignments: list[str]) -> dict[str, list[Any]]:
+    """Values that are lists or tables themselves are given as one JSON list."""
+    grid = {}
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise NmnError(f"--vary takes KEY=A,B, such as matching=soft,hard, not {assignment!r}.")
+        ((key, values),) = parse_assignments([assignment]).items()
+        if normal_key(key) in grid:
+            raise NmnError(f"--vary names {key} twice. List all its values at once, as in --vary {key}=A,B,C.")
+        grid[normal_key(key)] = (
+            values if isinstance(values, list) else [each.strip() for each in str(values).split(",")]
+        )
+    return grid

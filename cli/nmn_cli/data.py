@@ -5,7 +5,9 @@ import typer
 from typer import Argument, Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, percent, print_json, print_table
+from nmn_cli.output import group
+from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import percent, print_json, print_table
 
 app = group("Check datasets, and make questions for them.")
 Folder = Annotated[str, Argument(metavar="DIR", help="A dataset's folder, or `demo`.", show_default=False)]
@@ -18,12 +20,12 @@ def check(
     dataset: options.Dataset = None,
     regions: options.Regions = None,
     modules: options.Modules = None,
-    assignments: options.Assignments = None,
+    assignments: Assignments = None,
     as_json: options.Json = False,
 ) -> None:
     """Read every split and list all problems, with the teacher's accuracy and the detector's coverage."""
-    from nmn_core.datasets.data_check import check_data
-    from nmn_core.settings import build_config
+    from nmn_core.base.settings import build_config
+    from nmn_core.checks.data_check import check_data
 
     report = check_data(
         build_config(
@@ -37,8 +39,8 @@ def check(
         rows = [
             (
                 name,
-                *(f"{each[key]:,}" for key in ("questions", "converted", "images", "scene_graphs")),
-                each["regions"] or "none",
+                *(f"{each[key]:,}" for key in ("questions", "converted", "images", "pictures", "scene_graphs")),
+                _short(each["regions"]),
                 percent(each["teacher_accuracy"]),
                 *(percent(each["coverage"] and each["coverage"][key]) for key in ("matched", "found")),
             )
@@ -50,6 +52,7 @@ def check(
                 "questions",
                 "programs",
                 "images",
+                "pictures",
                 "graphs",
                 "regions",
                 "teacher right",
@@ -83,11 +86,11 @@ def synthesize(
     dataset: options.Dataset = None,
     regions: options.Regions = None,
     modules: options.Modules = None,
-    assignments: options.Assignments = None,
+    assignments: Assignments = None,
 ) -> None:
     """Make questions, with programs and answers, for a dataset's scene graphs."""
     from nmn_core import load_data
-    from nmn_core.datasets.synthetic_dataset import synthesize_dataset
+    from nmn_core.data.synthetic_dataset import synthesize_dataset
 
     data = load_data(folder, options.requested(None, assignments, dataset=dataset, regions=regions, modules=modules))
     made = synthesize_dataset(data, out, per_image, seed, test_share, split or data.train_splits)
@@ -95,3 +98,10 @@ def synthesize(
     print(f"Wrote {counts} questions on {made['images']:,} images to {out}")
     if skipped := made["scene_graphs_without_regions"]:
         print(f"{skipped:,} scene graphs were left out, because their images have no regions.")
+
+
+def _short(extractor: str | None) -> str:
+    from nmn_core.data.recipe import Recipe
+
+    recipe = Recipe.parse(extractor or "")
+    return f"{recipe.extractor} {recipe.fingerprint}" if recipe else extractor or "none"

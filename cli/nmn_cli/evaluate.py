@@ -4,14 +4,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, print_json
-from nmn_cli.reports import print_evaluation, print_scores
+from nmn_cli.output import group
+from nmn_cli.reports import print_evaluation, print_modules
+from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import print_json
 from nmn_schemas import NmnError
 
 app = group()
-ParserPath = Annotated[
-    Path | None, Option("--parser", metavar="DIR", help="A trained parser, whose programs replace the dataset's.")
-]
 
 
 @app.command(
@@ -26,7 +25,7 @@ def evaluate(
     path: options.RunPath,
     data: options.Data = None,
     split: options.Split = None,
-    parser: ParserPath = None,
+    parser: options.Parser = None,
     swap_images: Annotated[
         bool, Option("--swap-images", help="Give each question another image, to see how much the model looks.")
     ] = False,
@@ -35,19 +34,21 @@ def evaluate(
     any_regions: options.AnyRegions = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    assignments: options.RunSettings = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a run: accuracy beside the blind baseline, each module, and the dataset's official scores."""
-    from nmn_core import load_run
-    from nmn_core.parsers.parsing import load_parser
 
-    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
-    loaded = load_parser(parser, run.hardware) if parser else None
-    report = run.evaluate(split, run.data(data, dataset, regions), swap_images=swap_images, parser=loaded)
-    if run.hardware.is_main:
-        if parser and not as_json:
-            print(f"With programs from the parser {parser}")
-        (print_json if as_json else print_evaluation)(report)
+    run = options.opened_run(path, device, encoder, any_regions, assignments)
+    opened = run.data(data, dataset, regions)
+    report = run.evaluate(split, opened, swap_images=swap_images, parser=parser)
+    if run.hardware.is_main and as_json:
+        print_json(report)
+    elif run.hardware.is_main:
+        print_evaluation(report)
+        print_modules(report)
+        if report["official"]:
+            print(f"\n{opened.dataset.format_scores(report['official'])}")
 
 
 @app.command(
@@ -61,33 +62,42 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help="The JSON file to write.")],
     data: options.Data = None,
     split: options.Split = None,
-    parser: ParserPath = None,
+    parser: options.Parser = None,
     dataset: options.Dataset = None,
     regions: options.Regions = None,
     any_regions: options.AnyRegions = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    assignments: options.RunSettings = None,
+    details: Annotated[
+        bool, Option("--details", help="Add each question, its program, the confidence and the true answer.")
+    ] = False,
     resume: Annotated[
-        bool, Option("--resume", help="Do nothing if FILE is finished. A stopped prediction goes on in any case.")
+        bool,
+        Option(
+            "--resume",
+            help="Do nothing if this very prediction has finished FILE. A stopped prediction goes on in any case.",
+        ),
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE, and what a stopped prediction left.")] = False,
 ) -> None:
     """Answer a split's questions. They need no answers, object ids or scene graphs, and with --parser no programs."""
     if out.is_dir():
         raise NmnError(f"{out} is a folder. Give --out a file, such as {out / 'predictions.json'}.")
+    if out.exists() and not overwrite and not resume:
+        raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
+    from nmn_core.runs.parser_loading import load_parser
+    from nmn_core.scores.prediction import Prediction
+    from nmn_core.scores.prediction_file import is_finished, write_prediction
+
+    run = options.opened_run(path, device, encoder, any_regions, assignments)
+    loaded = load_parser(parser, run.hardware) if parser else None
+    prediction = Prediction(run, run.data(data, dataset, regions), split, loaded, details)
     if out.exists() and not overwrite:
-        if not resume:
-            raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
+        if not is_finished(prediction, out):
+            raise NmnError(f"{out} is not known to hold these predictions. Add --overwrite, or choose another --out.")
         print(f"{out} is finished already.")
         return
-    from nmn_core import load_run
-    from nmn_core.parsers.parsing import load_parser
-    from nmn_core.scores.prediction import Prediction
-    from nmn_core.scores.prediction_file import write_prediction
-
-    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
-    loaded = load_parser(parser, run.hardware) if parser else None
-    prediction = Prediction(run, run.data(data, dataset, regions), split, loaded)
     write_prediction(prediction, out, overwrite)
     if run.hardware.is_main:
         print(f"Wrote {len(prediction.rows):,} predictions to {out}")
@@ -95,16 +105,25 @@ def predict(
 
 @app.command(epilog=examples("nmn score predictions.json --data ~/gqa --split testdev-all"))
 def score(
-    file: Annotated[Path, Argument(help="Predictions, as `nmn predict` writes them.", show_default=False)],
+    file: Annotated[Path, Argument(help="Predictions, as a JSON list or JSON Lines.", show_default=False)],
     data: Annotated[str, Option(metavar="DIR", help="The dataset with the answers.")],
     split: Annotated[str, Option(help="The split that was predicted.")],
     dataset: options.Dataset = None,
-    assignments: options.Assignments = None,
+    modules: options.Modules = None,
+    assignments: Assignments = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a file of predictions, with the dataset's official scores where it has them."""
     from nmn_core import load_data
     from nmn_core.scores.scoring import score_file
 
-    scores = score_file(file, load_data(data, options.requested(None, assignments, dataset=dataset)), split)
-    (print_json if as_json else print_scores)(scores)
+    opened = load_data(data, options.requested(None, assignments, dataset=dataset, modules=modules))
+    scores = score_file(file, opened, split)
+    if as_json:
+        print_json(scores)
+        return
+    print(
+        opened.dataset.format_scores({name: value for name, value in scores.items() if name not in ("split", "note")})
+    )
+    if scores["note"]:
+        print(f"NOTE: {scores['note']}")

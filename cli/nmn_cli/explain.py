@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, print_json
+from nmn_cli.output import group
+from nmn_core.base.commands import examples
+from nmn_core.base.printing import print_json
+from nmn_schemas import NmnError
 
 if TYPE_CHECKING:
     from nmn_core.explaining.inspection import Inspection
 
 app = group()
 
-Parser = Annotated[
-    Path | None, Option("--parser", metavar="DIR", help="A parser from `nmn parser train`, to write the programs.")
-]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an --out file that is not an earlier trace.")]
 
 
@@ -35,7 +35,7 @@ def explain(
     limit: Annotated[
         int | None, Option(min=1, help="The most questions to show: 200 by default, and 1 in a figure.")
     ] = None,
-    parser: Parser = None,
+    parser: options.Parser = None,
     data: options.Data = None,
     split: options.Split = None,
     dataset: options.Dataset = None,
@@ -43,14 +43,14 @@ def explain(
     any_regions: options.AnyRegions = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    assignments: options.RunSettings = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a run's reasoning: each step on the image, the teacher's value, and the step to blame for a mistake."""
-    from nmn_core import load_run
     from nmn_core.explaining.trace_files import check_destination, is_figure
 
     check_destination(out, overwrite)
-    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
+    run = options.opened_run(path, device, encoder, any_regions, assignments)
     limit = limit or (1 if is_figure(out) and not question else None)
     opened = run.data(data, dataset, regions)
     found = run.explain(
@@ -64,7 +64,7 @@ def explain(
     epilog=examples(
         'nmn ask runs/demo test-0 "What color is the star?" --parser runs/parser',
         "nmn ask runs/demo test-0 --program 'Count(Select[polygon])' --out count.png",
-        'nmn ask runs/photos kitchen.jpg "Is there a cup?" --parser runs/parser',
+        'nmn ask zero-shot kitchen.jpg "Is there a cup?" --out trace.html',
     )
 )
 def ask(
@@ -75,8 +75,12 @@ def ask(
     question: Annotated[
         str | None, Argument(metavar="QUESTION", help="In quotes. With --program it may be left out.")
     ] = None,
-    parser: Parser = None,
+    parser: options.Parser = None,
     program: Annotated[str | None, Option(metavar="TEXT", help="The program to run. It skips the parser.")] = None,
+    force: Annotated[
+        list[str] | None,
+        Option(metavar="STEP=VALUE", help="A value in place of a step's, such as 1=0,2 or 3=true. May be repeated."),
+    ] = None,
     boxes: Annotated[
         Path | None, Option(metavar="FILE", help="The picture's boxes, for a run trained on boxes from a file.")
     ] = None,
@@ -87,19 +91,23 @@ def ask(
     any_regions: options.AnyRegions = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    assignments: options.RunSettings = None,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Answer one question, and print the program, each step and the answer's confidence."""
-    from nmn_core import load_run
-    from nmn_core.console import say
+    from nmn_core.base.console import say
     from nmn_core.explaining.trace_files import check_destination
 
     if out:
         check_destination(out, overwrite)
-    run = load_run(path, device or "auto", encoder=encoder, any_regions=any_regions)
+    run = options.opened_run(path, device, encoder, any_regions, assignments)
+    if Path(image).is_file() and (data or dataset or regions):
+        raise NmnError(f"{image} is a picture file, so no data is read. Leave out --data, --dataset and --regions.")
     opened = run.data(data, dataset, regions) if data or dataset or regions else None
-    seen = run.ask(image, question, parser=parser, program=program, data=opened, boxes=boxes)
+    seen = run.ask(
+        image, question, parser=parser, program=program, data=opened, boxes=boxes, force=_forced(force or [])
+    )
     if as_json:
         print_json(_as_json(seen))
     else:
@@ -109,14 +117,30 @@ def ask(
         say(f"Wrote {out}")
 
 
+def _forced(assignments: list[str]) -> dict[int, str]:
+    forced = {}
+    for assignment in assignments:
+        number, equals, value = (part.strip() for part in assignment.removeprefix("#").partition("="))
+        if not equals or not number.isdecimal() or int(number) in forced:
+            raise NmnError(
+                f"--force takes STEP=VALUE, once for a step of the trace, such as 1=0,2; not {assignment!r}."
+            )
+        forced[int(number)] = value
+    return forced
+
+
 def _as_json(seen: "Inspection") -> dict[str, Any]:
     return {
         "question": seen.example.question,
         "image": seen.example.image,
         "program": seen.program,
         "answer": seen.answer,
+        "reason": seen.reason,
         "confidence": seen.confidence,
         "answers": dict(seen.answers),
         "boxes": None if seen.boxes is None else seen.boxes.tolist(),
-        "steps": [{**each.step._asdict(), "type": each.type, **vars(each.display)} for each in seen.steps],
+        "steps": [
+            {**each.step._asdict(), "type": each.type, "forced": each.forced, **vars(each.display)}
+            for each in seen.steps
+        ],
     }

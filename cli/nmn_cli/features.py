@@ -4,11 +4,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, print_json
-from nmn_schemas.limits import MAX_REGIONS
+from nmn_cli.output import group
+from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import print_json
+from nmn_schemas import MAX_REGIONS
 
 EXAMPLES = examples(
     "nmn features extract photos/images --out photos/regions.h5",
+    "nmn features extract photos/images --extractor open --out photos/regions.h5",
     "nmn features extract photos/images --boxes annotations.json --out photos/regions.h5",
 )
 
@@ -22,6 +25,7 @@ def extract(
         Argument(metavar="IMAGES", help="A folder of pictures. Each one's id is its name less the suffix."),
     ],
     out: Annotated[Path, Option(metavar="FILE", help="The .h5 file to write. `nmn train --regions` takes it.")],
+    extractor: options.Extractor = None,
     boxes: Annotated[
         Path | None, Option(metavar="FILE", help="Your own boxes in place of a detector's: COCO .json, or .jsonl.")
     ] = None,
@@ -34,14 +38,26 @@ def extract(
     max_regions: Annotated[
         int | None, Option(min=1, max=MAX_REGIONS, help="The most detected boxes per picture; 36 by default.")
     ] = None,
+    assignments: Assignments = None,
     device: options.Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the --out file if it exists.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the objects in each picture with a pretrained detector, and write their boxes and features."""
-    from nmn_core.encoding.extraction import extract_features
+    from nmn_core.api.extracting import DEFAULT_EXTRACTOR, extract_features
 
-    report = extract_features(images, out, boxes, detector, backbone, max_regions, device or "auto", overwrite)
+    report = extract_features(
+        images,
+        out,
+        boxes,
+        detector,
+        backbone,
+        max_regions,
+        device or "auto",
+        overwrite,
+        extractor or DEFAULT_EXTRACTOR,
+        options.requested(None, assignments),
+    )
     if as_json:
         print_json(report)
     else:

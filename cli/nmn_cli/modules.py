@@ -3,15 +3,17 @@ from typing import Annotated, Any
 from typer import Argument
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, print_json, print_table
-from nmn_core.registry import registry
+from nmn_cli.output import group
+from nmn_core.base.commands import examples
+from nmn_core.base.printing import print_json, print_table
+from nmn_core.base.registry import registry
 from nmn_schemas import BodySpec, ModuleSpec
 
 app = group("The modules that programs are made of.")
 
 
 def describe(spec: ModuleSpec) -> dict[str, Any]:
-    models = [spec.model] * bool(spec.neural) + [
+    models = ([spec.model] if spec.neural else []) + [
         body.model for body in registry().all(BodySpec).values() if body.module == spec.name
     ]
     return {
@@ -58,7 +60,7 @@ def show(
         return
     print(f"{spec.signature}\n{spec.summary}\n")
     for slot in spec.slots:
-        print(f"Argument {slot.name}: {', '.join(slot.values) or slot.domain}{', an option' * slot.option}")
+        print(f"Argument {slot.name}: {', '.join(slot.values) or slot.domain}{', an option' if slot.option else ''}")
     print(f"Reads as: {spec.phrase or 'nothing declared'}")
     print(f"Plugin: {module['plugin']}")
     print(f"Neural bodies for: {', '.join(module['models']) or 'no model'}")

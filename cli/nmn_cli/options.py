@@ -5,8 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from nmn_core.base.settings import normal_key, parse_assignments, read_config_file
+
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder.", show_default=False)]
+RunPath = Annotated[
+    Path, Argument(metavar="RUN", help="A run's folder, or a built-in run such as zero-shot.", show_default=False)
+]
 Data = Annotated[str | None, Option("--data", metavar="DIR", help="A dataset's folder as published, or `demo`.")]
 Dataset = Annotated[
     str | None, Option("--dataset", metavar="NAME", help="The dataset plugin, where two claim the folder.")
@@ -24,14 +28,21 @@ Modules = Annotated[
     list[str] | None,
     Option("--modules", metavar="NAME", help="An outside module, or plugin of modules, to add. May be repeated."),
 ]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, such as nmn.width=256. May be repeated.")
-]
 ConfigFile = Annotated[Path | None, Option("--config", help="A TOML or JSON file of settings.")]
 Features = Annotated[str | None, Option("--features", help="The feature backend: lxmert (default), bert or fasttext.")]
 Encoder = Annotated[
     str | None,
     Option("--encoder", metavar="NAME|PATH|local", help="The frozen encoder. `local` pre-trains a compact one."),
+]
+Parser = Annotated[
+    Path | None,
+    Option("--parser", metavar="DIR|NAME", help="A trained parser, such as english, whose programs are used."),
+]
+Extractor = Annotated[
+    str | None, Option("--extractor", metavar="NAME", help="What makes regions from pictures, such as detr or open.")
+]
+RunSettings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of a built-in run. May be repeated.")
 ]
 Preset = Annotated[str | None, Option("--preset", help="A named bundle of settings, such as `paper`.")]
 Epochs = Annotated[int | None, Option("--epochs", help="Passes over the data. By default it depends on the data.")]
@@ -40,7 +51,16 @@ Seed = Annotated[int | None, Option("--seed", help="The random seed; 0 by defaul
 
 def requested(config: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     """The settings that the user gave. Flags win over --set, and --set over the file."""
-    from nmn_core.settings import parse_assignments, read_config_file
-
     given = {key: value for key, value in flags.items() if value is not None and value != []}
-    return (read_config_file(config) if config else {}) | parse_assignments(assignments or []) | given
+    layers = [read_config_file(config) if config else {}, parse_assignments(assignments or []), given]
+    return {normal_key(key): value for layer in layers for key, value in layer.items()}
+
+
+def opened_run(
+    path: Path, device: str | None, encoder: str | None, any_regions: bool, assignments: list[str] | None
+) -> Any:
+    from nmn_core import load_run
+
+    return load_run(
+        path, device or "auto", encoder=encoder, any_regions=any_regions, settings=requested(None, assignments)
+    )

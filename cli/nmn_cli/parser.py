@@ -4,13 +4,20 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, percent, print_json
+from nmn_cli.output import group
+from nmn_cli.reports import print_caveats
+from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.console import say
+from nmn_core.base.printing import percent, print_json
+from nmn_schemas.errors import sentence
 
 app = group(
     "Train and try the parser, which turns a question into its program.",
     epilog=examples("nmn parser train --out runs/parser", 'nmn parser parse runs/parser "Is the circle red?"'),
 )
-ParserPath = Annotated[Path, Argument(metavar="DIR", help="A parser's folder.", show_default=False)]
+ParserPath = Annotated[
+    Path, Argument(metavar="DIR", help="A parser's folder, or a built-in one such as english.", show_default=False)
+]
 
 
 @app.command(
@@ -36,7 +43,7 @@ def train(
     train_split: Annotated[list[str] | None, Option(help="A split to train on. May be repeated.")] = None,
     modules: options.Modules = None,
     config: options.ConfigFile = None,
-    assignments: options.Assignments = None,
+    assignments: Assignments = None,
     epochs: options.Epochs = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -59,12 +66,9 @@ def train(
         seed=seed,
         device=device,
     )
-    from nmn_core.console import console, say
-
-    if "data" not in settings and not resume:
-        say("No --data was given, so this trains on the built-in demo. For GQA: nmn parser train --data path/to/gqa")
-    from nmn_core.parsers.parser_training import train_parser
-    from nmn_core.parsers.parsing import ParserFolder
+    from nmn_core import train_parser
+    from nmn_core.base.console import console
+    from nmn_core.runs.parser_folder import ParserFolder
 
     folder = ParserFolder(train_parser(out, resume, settings))
     if not console.quiet:  # One process of several speaks.
@@ -85,9 +89,9 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a parser's programs against the dataset's, and show its first mistakes."""
-    from nmn_core.hardware import Hardware
-    from nmn_core.parsers.parser_evaluation import evaluate_parser, parser_data
-    from nmn_core.parsers.parsing import load_parser
+    from nmn_core.base.hardware import Hardware
+    from nmn_core.runs.parser_loading import load_parser
+    from nmn_core.scores.parser_evaluation import evaluate_parser, parser_data
 
     parser = load_parser(path, Hardware(device or "auto"))
     report = evaluate_parser(parser, parser_data(parser, data, dataset), split)
@@ -107,22 +111,29 @@ def parse(
     as_json: options.Json = False,
 ) -> None:
     """Print each question's program, one a line, as `nmn ask --program` takes it."""
-    from nmn_core.hardware import Hardware
-    from nmn_core.parsers.parsing import load_parser
+    from nmn_core.base.hardware import Hardware
+    from nmn_core.explaining.declining import by_the_parser
+    from nmn_core.runs.parser_loading import load_parser
     from nmn_schemas import format_program
 
-    programs = list(map(format_program, load_parser(path, Hardware(device or "auto")).parse(questions)))
+    parser = load_parser(path, Hardware(device or "auto"))
+    parsed = [
+        {"question": question, "program": format_program(program), "reason": by_the_parser(parser, question, program)}
+        for question, program in zip(questions, parser.parse(questions), strict=True)
+    ]
     if as_json:
-        print_json([{"question": each, "program": text} for each, text in zip(questions, programs, strict=True)])
-    else:
-        print("\n".join(programs))
+        print_json(parsed)
+        return
+    for each in parsed:
+        print(each["program"])
+        if each["reason"]:
+            say(f"`nmn ask` would decline {each['question']!r}: {sentence(each['reason'])}")
 
 
 def _print_report(report: dict[str, Any]) -> None:
-    left_out = f", and {report['left_out']:,} more that lack a text or a program" * bool(report["left_out"])
+    left_out = f", and {report['left_out']:,} more that lack a text or a program" if report["left_out"] else ""
     print(f"{report['split']}: {report['questions']:,} questions{left_out}")
     print(f"  exact match {percent(report['exact_match'])}, well typed {percent(report['well_typed'])}")
     unseen = f"{percent(report['unseen_exact_match'])} on the {report['unseen_questions']:,}"
     print(f"  exact match {unseen} questions whose text is not in the training set")
-    if report["seen"]:
-        print(f"  SEEN DATA: {report['seen']}, so this is not a fair test")
+    print_caveats(report)

@@ -10,9 +10,11 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group, print_json, print_table
-from nmn_core.registry import Plugin, registry
-from nmn_core.scaffold import Kind, new_plugin
+from nmn_cli.output import group
+from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import print_json, print_table
+from nmn_core.base.registry import Plugin, registry
+from nmn_core.checks.scaffold import Kind, new_plugin
 
 app = group("List, start and check plugins.")
 NAMES_SHOWN = 3
@@ -63,7 +65,7 @@ def check(
     name: Annotated[str | None, Argument(help="A plugin. By default all of them.", show_default=False)] = None,
     data: options.Data = None,
     encoder: options.Encoder = None,
-    assignments: options.Assignments = None,
+    assignments: Assignments = None,
     as_json: options.Json = False,
 ) -> None:
     """Hold plugins to the contract, and say what to change. The exit code is 1 if a check fails."""

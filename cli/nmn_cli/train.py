@@ -4,8 +4,9 @@ from typing import Annotated
 from typer import Option
 
 from nmn_cli import options
-from nmn_cli.output import examples, group
+from nmn_cli.output import group
 from nmn_cli.reports import print_evaluation
+from nmn_core.base.commands import Assignments, examples
 
 app = group()
 
@@ -29,6 +30,9 @@ def train(
         bool | None,
         Option("--teacher-forcing/--no-teacher-forcing", help="Feed modules the teacher's values as inputs."),
     ] = None,
+    forcing: Annotated[str | None, Option(metavar="NAME", help="The forcing schedule; linear by default.")] = None,
+    loss: Annotated[list[str] | None, Option(metavar="NAME", help="A loss term to add. May be repeated.")] = None,
+    callback: Annotated[list[str] | None, Option(metavar="NAME", help="A callback to run. May be repeated.")] = None,
     multi_task: Annotated[
         bool | None, Option("--multi-task/--no-multi-task", help="Put a loss on every step, not on the answer alone.")
     ] = None,
@@ -37,6 +41,10 @@ def train(
     ] = None,
     dataset: options.Dataset = None,
     regions: options.Regions = None,
+    extractor: options.Extractor = None,
+    parser: Annotated[
+        Path | None, Option(metavar="DIR|NAME", help="Writes the programs that questions lack; english by default.")
+    ] = None,
     train_split: Annotated[list[str] | None, Option(help="A split to train on. May be repeated.")] = None,
     modules: options.Modules = None,
     init: Annotated[
@@ -44,7 +52,7 @@ def train(
     ] = None,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
-    assignments: options.Assignments = None,
+    assignments: Assignments = None,
     epochs: options.Epochs = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -64,7 +72,12 @@ def train(
         encoder=encoder,
         matching=matching,
         teacher_forcing=teacher_forcing,
+        forcing=forcing,
+        losses=loss,
+        callbacks=callback,
         multi_task=multi_task,
+        extractor=extractor,
+        parser=parser,
         curriculum=curriculum,
         dataset=dataset,
         regions=regions,
@@ -77,13 +90,9 @@ def train(
         device=device,
         tensorboard=tensorboard,
     )
-    from nmn_core.console import say
-
-    if not (settings.keys() & {"data", "init"} or resume):
-        say("No --data was given, so this trains on the built-in demo. For GQA: nmn train --data path/to/gqa")
-    from nmn_core.learning.training import train
+    from nmn_core import train
 
     run = train(out, resume, settings)
     if run.hardware.is_main:
-        print_evaluation(run.folder.read_report(), details=False)
+        print_evaluation(run.folder.read_report())
         print(f"The run is in {run.path}. For scores by module: nmn eval {run.folder.quoted}")

@@ -3,29 +3,37 @@
 from collections.abc import Iterator
 from typing import Any
 
+from nmn_core.base.registry import Plugin, registry
+from nmn_core.base.settings import build_config, flatten
 from nmn_core.checks.bodies import BodySuite
+from nmn_core.checks.commands import CommandSuite
 from nmn_core.checks.datasets import DatasetSuite
 from nmn_core.checks.declarations import DeclarationSuite
 from nmn_core.checks.encoders import EncoderSuite
+from nmn_core.checks.extractors import ExtractorSuite
 from nmn_core.checks.matchers import MatcherSuite
 from nmn_core.checks.models import ModelSuite
 from nmn_core.checks.suite import Finding, Suite
 from nmn_core.checks.symbolic import SymbolicSuite
+from nmn_core.checks.training import CallbackSuite, ForcingSuite, LossSuite
 from nmn_core.checks.values import ValueSuite
-from nmn_core.datasets.data import find_dataset
-from nmn_core.registry import Plugin, registry
-from nmn_core.settings import build_config, flatten
+from nmn_core.data.data import find_dataset
 from nmn_schemas import NmnError
 
-# Per kind of declaration: the field that holds some code, and the suite for that code.
+# Per kind of declaration: a field, and the suite that runs where it is filled in.
 _SUITES: dict[str, dict[str, type[Suite]]] = {
     "module": {"symbolic": SymbolicSuite, "neural": BodySuite},
     "body": {"neural": BodySuite},
-    "model": {"network": ModelSuite},
+    "model": {"name": ModelSuite},
     "value type": {"handler": ValueSuite},
     "matcher": {"matcher": MatcherSuite},
     "feature backend": {"encoder": EncoderSuite},
     "dataset": {"reader": DatasetSuite},
+    "extractor": {"extractor": ExtractorSuite},
+    "forcing schedule": {"schedule": ForcingSuite},
+    "loss term": {"term": LossSuite},
+    "callback": {"callback": CallbackSuite},
+    "command": {"command": CommandSuite},
 }
 
 

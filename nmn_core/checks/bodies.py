@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmn_core.base.hardware import Hardware
+from nmn_core.base.lineage import model_spec
+from nmn_core.base.registry import registry
 from nmn_core.checks import samples
 from nmn_core.checks.networks import NetworkSuite, Trial, gradients, trainable
-from nmn_core.checks.stage import Stage
+from nmn_core.checks.sample_run import SampleRun
 from nmn_core.checks.suite import expect, expect_tensor
-from nmn_core.hardware import Hardware
 from nmn_core.network.modular import ModularModel
 from nmn_core.network.schedule import Group
 from nmn_core.network.values import Exact
-from nmn_core.registry import registry
-from nmn_schemas import BodySpec, ModelSpec, ModuleSpec, Program, RunConfig, Step
+from nmn_schemas import BodySpec, ModuleSpec, Program, RunConfig, Step
 
 # Each call's question. Questions with several calls catch a body that takes rows of the batch for calls.
 QUESTION_OF = [0, 0, 0, 1, 2, 2, 2]
@@ -25,16 +26,16 @@ CALLS = len(QUESTION_OF)
 class BodySuite(NetworkSuite):
     def __init__(self, spec: ModuleSpec | BodySpec, config: RunConfig) -> None:
         super().__init__(spec, config)
-        self.model_spec = registry().get(ModelSpec, spec.model)
+        self.model_spec = model_spec(spec.model)
         self.module = registry().get(ModuleSpec, spec.module) if isinstance(spec, BodySpec) else spec
 
     def set_up(self) -> None:
         draw = random.Random(0)
         programs = [self._program(QUESTION_OF.count(row) or 1, draw) for row in range(samples.SHUFFLED)]
         modules = registry().modules([*self.model_spec.modules, self.module.name])
-        self.stage = Stage(self.model_spec, self.config, modules, programs)
-        expect(isinstance(self.stage.model, ModularModel), f"the model {self.model_spec.name!r} runs no modules")
-        self.types = self.stage.model.blueprint.types
+        self.sample_run = SampleRun(self.model_spec, self.config, modules, programs)
+        expect(isinstance(self.sample_run.model, ModularModel), f"the model {self.model_spec.name!r} runs no modules")
+        self.types = self.sample_run.model.blueprint.types
         self.values = [self._example(name, CALLS, samples.REGIONS) for name in self.module.inputs]
 
     def _program(self, calls: int, draw: random.Random) -> Program:
@@ -44,13 +45,15 @@ class BodySuite(NetworkSuite):
         return (samples.first_step(draw), *steps) if module.inputs else tuple(steps)
 
     def _example(self, name: str, calls: int, regions: int) -> Tensor:
-        return self.types[name].example(torch.ones(calls, regions, dtype=torch.bool), len(samples.ANSWERS))
+        return self.types[name].example(
+            torch.ones(calls, regions, dtype=torch.bool), len(self.sample_run.vocabulary.answers)
+        )
 
     def run(self, trial: Trial, values: list[Tensor] | None = None) -> Tensor:
-        model, module, handler = trial.model or self.stage.model, self.module, self.types[self.module.output]
+        model, module, handler = trial.model or self.sample_run.model, self.module, self.types[self.module.output]
         assert isinstance(model, ModularModel)
         calls = list(range(CALLS)) if trial.only is None else [trial.only]
-        batch = self.stage.batch(trial.rows(sorted({QUESTION_OF[call] for call in calls}))).to(trial.hardware)
+        batch = self.sample_run.batch(trial.rows(sorted({QUESTION_OF[call] for call in calls}))).to(trial.hardware)
         assert batch.schedule
         first = calls[0] - QUESTION_OF.index(QUESTION_OF[calls[0]])
         _, start, _, questions = batch.schedule.groups[-1]
@@ -75,7 +78,7 @@ class BodySuite(NetworkSuite):
         return output.float()[:, np.argsort(order)] if handler.per_region else output.float()
 
     def learn(self, hardware: Hardware) -> None:
-        model = self.stage.model.train()
+        model = self.sample_run.model.train()
         assert isinstance(model, ModularModel)
         body, shared = model.bodies[self.module.name], set(model.parts.parameters())
         weights = trainable(body)

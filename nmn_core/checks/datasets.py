@@ -8,10 +8,9 @@ import numpy as np
 from PIL import Image
 
 from nmn_core.checks.suite import Skipped, Suite, check, expect
-from nmn_core.datasets.data import Data, find_dataset
+from nmn_core.data.data import Data, find_dataset
 from nmn_core.teaching.teacher import Teacher
-from nmn_schemas import DatasetSpec, Example, Scene, SceneGraph
-from nmn_schemas.words import normal_answer
+from nmn_schemas import DatasetSpec, Example, Scene, SceneGraph, normal_answer
 
 QUESTIONS, IMAGES = 2000, 20
 
@@ -51,7 +50,7 @@ class DatasetSuite(Suite):
             for identifier, count in Counter(each.id for each in examples).items():
                 expect(count == 1, f"split {split} has the id {identifier!r} {count} times")
 
-    @check("answers", "Answer every training question, in the spelling that `nmn_schemas.words.normal_answer` gives.")
+    @check("answers", "Answer every training question, in the spelling that `nmn_schemas.normal_answer` gives.")
     def has_normal_answers(self) -> None:
         for split, examples in self.examples.items():
             for each in examples:

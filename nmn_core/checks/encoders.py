@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmn_core.base.hardware import Hardware
+from nmn_core.base.registry import load
+from nmn_core.base.settings import settings_of
 from nmn_core.checks import samples
-from nmn_core.checks.stage import BFLOAT16, FLOAT32
+from nmn_core.checks.sample_run import BFLOAT16, FLOAT32
 from nmn_core.checks.suite import Skipped, Suite, check, expect, expect_near, expect_same, expect_tensor
-from nmn_core.datasets.data import Data
-from nmn_core.datasets.questions import Questions
-from nmn_core.encoding.encoder import Corpus, Encoder
-from nmn_core.encoding.features import LOCAL, locate_encoder
-from nmn_core.hardware import Hardware
-from nmn_core.registry import load
-from nmn_core.settings import settings_of
-from nmn_schemas import Example, FeatureSpec
+from nmn_core.data.data import Data
+from nmn_core.data.questions import Questions
+from nmn_core.features.encoder import Corpus, Encoder
+from nmn_core.features.features import can_pretrain, locate_encoder
+from nmn_schemas import LOCAL, Example, FeatureSpec
 
 PLAIN = list(range(samples.PLAIN))
 
@@ -33,8 +33,7 @@ class EncoderSuite(Suite):
 
     def _set_up(self) -> None:
         self.kind, self.settings = load(self.spec.encoder), settings_of(self.spec, self.config)
-        pretrains = self.kind.pretrain.__func__ is not vars(Encoder)["pretrain"].__func__
-        self.name = self.config.encoder or (LOCAL if pretrains else self.spec.published)
+        self.name = self.config.encoder or (LOCAL if can_pretrain(self.spec) else self.spec.published)
         self.regions = samples.SampleRegions(self._feature_size())
         self.scratch = TemporaryDirectory(ignore_cleanup_errors=True)
         if self.name == LOCAL:
@@ -57,7 +56,7 @@ class EncoderSuite(Suite):
         data = Data(self.config) if "data" in self.config.model_fields_set else None
         if not (source := data and data.dataset.regions(data.splits)):
             raise Skipped(f"Give --data a dataset with the regions that {self.name} reads.")
-        return source.read([next(iter(source.counts))])[0].features.shape[1]
+        return source.feature_size
 
     @torch.no_grad()
     def _states(self, rows: list[int], encoder: Encoder | None = None) -> list[Tensor]:

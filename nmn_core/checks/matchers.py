@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nmn_core.base.registry import load
+from nmn_core.base.settings import settings_of
 from nmn_core.checks.networks import gradients
+from nmn_core.checks.sample_run import BFLOAT16
 from nmn_core.checks.samples import MORE_REGIONS, ORDER, REGIONS
-from nmn_core.checks.stage import BFLOAT16
 from nmn_core.checks.suite import Suite, check, expect, expect_near, expect_same, expect_tensor
-from nmn_core.registry import load
-from nmn_core.settings import settings_of
 
 # Objects by regions: a clear match, two boxes on one object, and a poor best box.
 OVERLAPS = np.array([[0.9, 0.1, 0, 0, 0], [0, 0.7, 0.6, 0.05, 0], [0, 0, 0.02, 0.3, 0.1]], np.float32)

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nmn_core.base.hardware import Hardware
+from nmn_core.base.weights import load_weights, named_weights, write_tensors
 from nmn_core.checks import samples
-from nmn_core.checks.stage import BFLOAT16, FLOAT32, Stage
+from nmn_core.checks.sample_run import BFLOAT16, FLOAT32, SampleRun
 from nmn_core.checks.suite import Suite, check, expect, expect_near, expect_same
-from nmn_core.hardware import Hardware
 from nmn_core.network.model import Model
-from nmn_core.weights import load_weights, named_weights, write_tensors
 from nmn_schemas import ModelSpec
 
 
@@ -26,19 +26,19 @@ class Trial:
     padded: bool = False  # beside an image with more regions and a longer question
     shuffled: bool = False
     hardware: Hardware = FLOAT32
-    model: Model | None = None  # another than the stage's
+    model: Model | None = None  # another than the sample_run's
 
     def rows(self, questions: list[int]) -> list[int]:
         return [row + samples.SHUFFLED * self.shuffled for row in questions] + [samples.WIDE] * self.padded
 
 
 class NetworkSuite(Suite, ABC):
-    stage: Stage
+    sample_run: SampleRun
     model_spec: ModelSpec
 
     @abstractmethod
     def set_up(self) -> None:
-        """Builds `stage`."""
+        """Builds `sample_run`."""
 
     @abstractmethod
     def run(self, trial: Trial) -> Tensor:
@@ -49,7 +49,7 @@ class NetworkSuite(Suite, ABC):
         """Makes backward passes, and checks their gradients."""
 
     def output(self, **trial: Any) -> Tensor:
-        self.stage.model.eval()
+        self.sample_run.model.eval()
         with torch.no_grad():
             return self.run(Trial(**trial))
 
@@ -111,10 +111,10 @@ class NetworkSuite(Suite, ABC):
         "layers in a Python list or dict, are not saved: use `nn.ModuleList` or `nn.ModuleDict`.",
     )
     def survives_saving(self) -> None:
-        before, fresh = self.output(), self.stage.build(self.config.seed + 1)
+        before, fresh = self.output(), self.sample_run.build(self.config.seed + 1)
         with TemporaryDirectory() as folder:
             path = Path(folder) / "weights.safetensors"
-            write_tensors(path, named_weights(self.stage.model))
+            write_tensors(path, named_weights(self.sample_run.model))
             load_weights(fresh, path)
         expect_same(self.output(model=fresh), before, "after saving and loading")
 

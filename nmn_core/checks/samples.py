@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from nmn_core.datasets.regions import Regions, RegionSource
-from nmn_core.encoding.encoder import Embedding, Encoder
-from nmn_core.registry import registry
-from nmn_core.seeds import seed_for
-from nmn_schemas import Example, GraphObject, ModuleSpec, Scene, SceneGraph, Step, ValueTypeSpec
-from nmn_schemas.words import tokens
+from nmn_core.base.registry import registry
+from nmn_core.base.seeds import seed_for
+from nmn_core.data.regions import Regions, RegionSource
+from nmn_core.features.encoder import Embedding, Encoder
+from nmn_core.features.extraction import Extraction
+from nmn_schemas import Example, GraphObject, ModuleSpec, Scene, SceneGraph, Step, tokens
 
 # No two sizes are equal, so that a mixed-up axis shows.
 REGIONS, MORE_REGIONS, FEATURE_SIZE, TEXT_SIZE = 5, 9, 14, 16
@@ -61,7 +61,7 @@ def first_step(draw: random.Random) -> Step:
 
 def queries() -> Iterator[Example]:
     """Each attribute as the answer to its type, for models that learn their concepts from the training questions."""
-    final = [name for name, spec in registry().all(ValueTypeSpec).items() if spec.final]
+    final = registry().final_types()
     for spec in registry().all(ModuleSpec).values():
         if (
             spec.output in final
@@ -86,8 +86,10 @@ def _boxes(generator: np.random.Generator, count: int) -> np.ndarray:
 class SampleRegions(RegionSource):
     extractor = "samples"
 
-    def __init__(self, size: int = FEATURE_SIZE) -> None:
-        self.files, self.size = [Path(__file__)], size
+    def __init__(self, size: int = FEATURE_SIZE, extraction: Extraction | None = None) -> None:
+        """With an `extraction`, the features are its own for the sample pictures, and otherwise random."""
+        self.files = [Path(__file__)]
+        self.size, self.extraction = size, extraction
         self.counts = dict.fromkeys(IMAGES, REGIONS) | {"wide": MORE_REGIONS}
 
     def load(self, images: list[str], features: bool) -> list[Regions]:
@@ -97,6 +99,8 @@ class SampleRegions(RegionSource):
         generator, count = _generator(image), self.counts[image]
         order = ORDER if image.endswith("shuffled") else list(range(count))
         boxes, features = _boxes(generator, count), generator.standard_normal((count, self.size), np.float32)
+        if self.extraction:
+            features = self.extraction.regions(image, picture(image), boxes).features
         return Regions(SIDE, SIDE, boxes[order], features[order])
 
 

@@ -9,9 +9,8 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import Tensor
 
-from nmn_core.seeds import seeded
-from nmn_schemas import NmnError, RunConfig
-from nmn_schemas.errors import explain
+from nmn_core.base.seeds import seeded
+from nmn_schemas import NmnError, RunConfig, cause_of
 
 Method = TypeVar("Method", bound=Callable[..., None])
 TOLERANCE = 1e-3
@@ -87,7 +86,7 @@ def _raised(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not any(map(Path(frame.filename).is_relative_to, _LIBRARIES))]
     place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
-    return f"it raised {type(error).__name__}{place}: {repr(error) if isinstance(error, KeyError) else explain(error)}"
+    return f"it raised {type(error).__name__}{place}: {repr(error) if isinstance(error, KeyError) else cause_of(error)}"
 
 
 def expect(holds: object, otherwise: str) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from nmn_core.base.registry import load, registry
 from nmn_core.checks import samples
-from nmn_core.checks.stage import handlers
 from nmn_core.checks.suite import Skipped, Suite, check, expect
-from nmn_core.registry import load, registry
-from nmn_core.teaching.matching import Alignment
+from nmn_core.network.blueprint import value_types
+from nmn_core.network.matching import Alignment
 from nmn_schemas import ModuleSpec, Scene, ValueTypeSpec
 
 TRIALS = 120
@@ -27,7 +27,7 @@ class SymbolicSuite(Suite):
     def returns_the_declared_type(self) -> None:
         assert self.spec.symbolic
         body, output = load(self.spec.symbolic), registry().get(ValueTypeSpec, self.spec.output)
-        handler = handlers([output.name], self.config)[output.name]
+        handler = value_types([output.name], self.config)[output.name]
         # The teacher runs a module over few-valued inputs backwards from the answer, where there may be no scene.
         sceneless = self.spec.inputs and all(registry().get(ValueTypeSpec, name).choices for name in self.spec.inputs)
         draw, known = random.Random(0), 0
@@ -63,7 +63,7 @@ def _call(spec: ModuleSpec, scene: Scene, draw: random.Random, depth: int) -> li
 
 
 def _truth(kind: ValueTypeSpec, scene: Scene, draw: random.Random, depth: int) -> Any:
-    if kind.truth is frozenset:
+    if kind.holds_objects:
         return frozenset(draw.sample(scene.objects, min(len(scene.objects), draw.choice([0, 1, 1, 2, 3, 6]))))
     if kind.choices or kind.final:
         return draw.choice(kind.choices or samples.ANSWERS)

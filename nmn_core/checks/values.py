@@ -4,8 +4,8 @@ import torch
 
 from nmn_core.checks.networks import gradients
 from nmn_core.checks.samples import ANSWERS, MORE_REGIONS, REGIONS
-from nmn_core.checks.stage import handlers
 from nmn_core.checks.suite import Suite, check, expect, expect_tensor
+from nmn_core.network.blueprint import value_types
 from nmn_core.network.values import Display, ValueType
 
 CALLS = 7
@@ -18,7 +18,7 @@ class ValueSuite(Suite):
         "shape and stay finite, and `show` returns a `Display` for one row.",
     )
     def keeps_its_shape(self) -> None:
-        self.handler = handler = handlers([self.spec.name], self.config)[self.spec.name]
+        self.handler = handler = value_types([self.spec.name], self.config)[self.spec.name]
         mask = torch.ones(CALLS, REGIONS, dtype=torch.bool)
         self.value = value = handler.example(mask, len(ANSWERS))
         leading = mask.shape[: 1 + handler.per_region]

@@ -4,74 +4,150 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from nmn_core.datasets.data import Data
-from nmn_core.datasets.pictures import open_picture
-from nmn_core.datasets.questions import Questions
-from nmn_core.encoding.box_files import image_id
-from nmn_core.encoding.extraction import OneImage, extractor_of
-from nmn_core.encoding.inputs import Imagery
-from nmn_core.explaining.inspection import Inspection, inspect_example, program_example
-from nmn_core.parsers.parsing import Parser, checked_question, load_parser
-from nmn_core.run import Run, rewritten
-from nmn_schemas import Example, NmnError, Program
+import numpy as np
+
+from nmn_core.base.registry import registry
+from nmn_core.data.box_files import BoxFile
+from nmn_core.data.data import Data
+from nmn_core.data.pictures import image_id, open_picture
+from nmn_core.data.questions import Questions
+from nmn_core.data.recipe import same_extractor
+from nmn_core.data.regions import OneImage
+from nmn_core.data.wording import as_question, phrases_of
+from nmn_core.explaining.declining import beyond_the_run, by_the_parser, off_the_point
+from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
+from nmn_core.explaining.interventions import Forced, intervened
+from nmn_core.features.extraction import Extraction
+from nmn_core.network.inputs import ImageSource
+from nmn_core.runs.frozen_run import FrozenRun, rewritten
+from nmn_core.runs.parsed_questions import lacking_modules
+from nmn_core.runs.parser import Parser, checked_question
+from nmn_core.runs.parser_loading import opened_parser
+from nmn_schemas import Example, ModuleSpec, NmnError, Program, parse_program
+from nmn_schemas.errors import sentence
+from nmn_schemas.program import check_program, sorted_options
 
 
 def ask(
-    run: Run,
+    run: FrozenRun,
     image: str | Path,
     question: str | None,
     program: Program | str | None,
     parser: Parser | str | Path | None,
     data: Callable[[], Data],
     boxes: Path | None = None,
+    force: Forced | None = None,
 ) -> Inspection:
     """`image` is a picture file if there is one, or else an id. The data is opened only for an id."""
     if program is not None and parser is not None:
         raise NmnError("Give --parser or --program, not both: a program skips the parser.")
-    if question is None and program is None:
+    if question is None and (program is None or "program" not in run.spec.reads):
         raise NmnError('Give a question after the image, such as "What color is the cup?", or a --program.')
+    if "program" not in run.spec.reads and (program is not None or parser is not None):
+        raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no program. Leave out --parser and --program.")
     text = None if question is None else checked_question(question).capitalize()
     path = Path(image)
     if not path.is_file() and boxes:
         raise NmnError(f"--boxes goes with a picture file, and there is no file {str(image)!r}.")
     name = image_id(path.name) if path.is_file() else str(image).strip()
     # The image comes first: where a run cannot take it at all, asking for a parser would lead the user astray.
-    imagery = _picture_imagery(run, path, boxes) if path.is_file() else _data_imagery(run, data(), name)
-    if parser is not None and "program" in run.spec.reads:
-        program = opened_parser(parser, run).parse([text or ""])[0]
-    example = Example("asked", name, text or "") if program is None else program_example(program, name, text)
+    found = _picture_file(run, name, path, boxes) if path.is_file() else data_image(run, data(), name)
+    if program is not None:
+        seen = inspect_example(run, program_example(program, name, text), found, force)
+        if seen.reason:
+            raise NmnError(f"The program cannot run on {run.path}: {sentence(seen.reason)}")
+    else:
+        seen = _from_words(run, Example("asked", name, text or ""), parser, found, force)
+    seen.decline(off_the_point(run, seen))
+    return seen
+
+
+def _from_words(
+    run: FrozenRun, example: Example, given: Parser | str | Path | None, found: ImageSource, force: Forced | None
+) -> Inspection:
     # A model that rewrites programs may also be able to make one from the words.
-    if (
-        "program" in run.spec.reads
-        and program is None
-        and not rewritten(Questions.of([example]), run.config)[0].program
-    ):
+    if "program" not in run.spec.reads or given is None and rewritten(Questions.of([example]), run.config)[0].program:
+        return inspect_example(run, example, found, force)
+    parser = run.asking_parser if given is None else opened_parser(given, run.hardware)
+    if parser is None:
         raise NmnError(
             f"{run.path} runs programs, so the question needs one. Give --parser DIR (`nmn parser train --data "
             f"{shlex.quote(run.config.data)} --out DIR` makes one), or write it yourself, as in "
             "--program 'QueryAttr[color](Select[cup])'."
         )
-    return inspect_example(run, example, imagery)
+    program = parser.parse([example.question])[0]
+    parsed = program_example(program, example.image, example.question)
+    lacking = lacking_modules(program, None if run.model.rewrite else run.record.modules)
+    if lacking:
+        seen = Inspection(parsed, None, 0.0, [], None)
+        illustrate([seen], found)
+    else:
+        seen = inspect_example(run, parsed, found, force)
+    seen.decline(by_the_parser(parser, example.question, program) or lacking)
+    return seen
 
 
-def opened_parser(parser: Parser | str | Path, run: Run) -> Parser:
-    return parser if isinstance(parser, Parser) else load_parser(parser, run.hardware)
-
-
-def _data_imagery(run: Run, data: Data, image: str) -> Imagery:
-    imagery = run.imagery(data, data.splits)
-    if image in imagery.regions.counts if imagery.regions else Path(image).name == image and imagery.picture(image):
-        return imagery
-    known = next(iter(imagery.regions.counts if imagery.regions else run.images.trained))
-    raise NmnError(
-        f"{image!r} is neither a picture file nor an image of {data.location}, whose ids look like {known!r}."
+def program_example(program: Program | str, image: str, question: str | None) -> Example:
+    """Without a `question`, the encoder reads the program put into English."""
+    modules = registry().all(ModuleSpec)
+    checked = check_program(
+        parse_program(program) if isinstance(program, str) else program, modules, registry().final_types()
     )
+    steps = tuple(sorted_options(step, modules[step.module]) for step in checked)
+    return Example("asked", image, question or as_question(phrases_of(steps, modules)[-1]), steps)
 
 
-def _picture_imagery(run: Run, path: Path, boxes: Path | None) -> Imagery:
-    picture, source = open_picture(path), None
-    if "regions" in run.spec.reads:
-        extractor = extractor_of(run, boxes)
-        source = OneImage(path, extractor.name, extractor.regions(path, picture))
-        run.check_regions(source)
-    return Imagery(source, lambda _: picture)
+def inspect_example(run: FrozenRun, example: Example, found: ImageSource, force: Forced | None = None) -> Inspection:
+    """It is declined if it has words that the run cannot know, or asks for an answer that the run lacks."""
+    inputs = run.inputs(rewritten(Questions.of([example]), run.config), found)
+    seen = next(inspect_rows(run, inputs, np.arange(1)))
+    if force:
+        seen = intervened(run, inputs, seen, force)
+    illustrate([seen], found)
+    seen.decline(beyond_the_run(run, seen.example))
+    return seen
+
+
+def data_image(run: FrozenRun, data: Data, image: str) -> ImageSource:
+    is_name = Path(image).name == image
+    if not data.extracts(data.splits) or is_name and data.dataset.picture(image):
+        found = run.image_source(data, data.splits, [image])
+        if image in found.regions.counts if found.regions else is_name and found.picture(image):
+            return found
+    known = next((each for split in data.splits for each in data.examples(split)), None)
+    example = f", whose ids look like {known.image!r}" if known else ""
+    raise NmnError(f"{image!r} is neither a picture file nor an image of {data.location}{example}.")
+
+
+def _picture_file(run: FrozenRun, image: str, path: Path, boxes: Path | None) -> ImageSource:
+    picture = open_picture(path)
+    if "regions" not in run.spec.reads:
+        if boxes:
+            raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no regions. Leave out --boxes.")
+        return ImageSource(None, lambda _: picture)
+    extraction = _extraction_of(run, boxes is not None)
+    given = BoxFile(boxes).boxes(path, picture.size) if boxes else None
+    source = OneImage(image, path, extraction.recipe.name, extraction.regions(image, picture, given))
+    run.check_regions(source, [image])
+    return ImageSource(source, lambda _: picture)
+
+
+def _extraction_of(run: FrozenRun, given_boxes: bool) -> Extraction:
+    """The very extractor that made the run's training regions, or a refusal."""
+    name, extraction = run.record.extractor or "", run.extraction
+    if extraction is None:
+        raise NmnError(
+            f"{run.path} cannot take a picture file. It was trained on regions from {name!r}, which "
+            "`nmn features extract` does not make, and another extractor's features would give wrong answers with no "
+            "sign of it. Give the id of an image in its data, or train on regions from `nmn features extract`."
+        )
+    if given_boxes and not extraction.given_boxes:
+        raise NmnError(f"{run.path} was trained on the boxes that {extraction.spec.name} finds. Leave out --boxes.")
+    if extraction.given_boxes and not given_boxes:
+        raise NmnError(f"{run.path} was trained on boxes from a file, so it needs this picture's too. Give --boxes.")
+    if not same_extractor(extraction.recipe.name, name) and not run.any_regions:
+        raise NmnError(
+            f"The extractor {extraction.spec.name!r} has changed since it made the regions that {run.path} was trained "
+            "on. Put its earlier weights back, or extract and train again."
+        )
+    return extraction

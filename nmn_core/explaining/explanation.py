@@ -6,27 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
-from nmn_core.console import progress
-from nmn_core.datasets.data import Data
-from nmn_core.datasets.questions import Questions
-from nmn_core.datasets.scene_store import SceneStore
-from nmn_core.datasets.splits import scored_split, split_questions
-from nmn_core.encoding.inputs import Imagery
-from nmn_core.explaining.asking import opened_parser
+from nmn_core.base.console import progress
+from nmn_core.data.data import Data
+from nmn_core.data.questions import Questions
+from nmn_core.data.splits import split_questions
 from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
 from nmn_core.explaining.trace_files import save_traces
 from nmn_core.explaining.trace_page import notebook_html
-from nmn_core.parsers.parsing import Parser
-from nmn_core.run import Run, rewritten
-from nmn_core.scores.blame import blame
-from nmn_core.scores.evaluation import teacher_guide
-from nmn_core.scores.prediction import require_texts, with_parsed_programs
-from nmn_schemas import Example, NmnError
-from nmn_schemas.errors import suggest
+from nmn_core.runs.frozen_run import FrozenRun, rewritten
+from nmn_core.runs.parser import Parser
+from nmn_core.runs.parser_loading import opened_parser
+from nmn_core.scores.evaluation import blame_rows, teacher_guide
+from nmn_core.scores.prediction import parsed_rows, parser_for
+from nmn_core.scores.seen import seen_by_run
+from nmn_schemas import Example, NmnError, suggest
 from nmn_schemas.program import canonical
 
 DEFAULT_LIMIT = 200
 QUESTIONS_AT_ONCE = 256
+FEWEST_MISTAKES, MOST_SEARCHED = 10, 3000
 
 
 @dataclass(repr=False)
@@ -58,7 +56,7 @@ class Explanation:
 
 
 def explain(
-    run: Run,
+    run: FrozenRun,
     data: Data,
     split: str | None = None,
     questions: Sequence[str] = (),
@@ -68,87 +66,124 @@ def explain(
     parser: Parser | str | Path | None = None,
 ) -> Explanation:
     """The first `limit` questions that pass the filters. Only as many are run as it takes to find them."""
+    chosen_for_the_user = not (limit or questions or wrong or modules)
     limit = limit or len(questions) or DEFAULT_LIMIT
     wanted = _module_names(run, modules)
     if questions:
         examples, splits = _named(run, data, split, questions)
         rows, where = np.arange(len(examples)), "named by id"
     else:
-        split = scored_split(data, split)
+        split = data.scored_split(split)
         examples, splits, rows = split_questions(data, split, run.images.heldout)
         where = f"of the split {split}"
     if wrong and (examples.answer[rows] < 0).all():
         raise NmnError(f"The questions {where} have no answers, so none can be told wrong. Leave out --wrong.")
-    writer = None if parser is None else opened_parser(parser, run)
-    imagery, scenes = run.imagery(data, splits), data.scenes(*splits)
+    given = None if parser is None else opened_parser(parser, run.hardware)
+    tracer = _Tracer(run, data, splits, parser_for(run, given, examples, rows, data.location), given is not None)
     found: list[Inspection] = []
     size = QUESTIONS_AT_ONCE if wrong or wanted else min(limit, QUESTIONS_AT_ONCE)
     with progress("Explaining", min(limit, len(rows))) as advance:
         for first in range(0, len(rows), size):
-            chunk = [examples[row] for row in rows[first : first + size]]
-            kept = _explain_chunk(run, data, imagery, scenes, chunk, writer, wrong, wanted, limit - len(found))
+            kept = tracer.traces(
+                [examples[row] for row in rows[first : first + size]], wrong, wanted, limit - len(found)
+            )
             found += kept
             advance(len(kept))
             if len(found) == limit:
                 break
-    illustrate(found, imagery)
-    conditions = ["answered wrongly"] * wrong + [f"using {' or '.join(sorted(wanted))}"] * bool(wanted)
-    selection = f"{len(rows):,} question{'s' * (len(rows) > 1)} {where}"
-    if conditions or len(found) < len(rows):
-        some = f"{'The first ' * (len(found) == limit < len(rows))}{len(found):,} {' and '.join(conditions)}"
-        selection = f"{some.strip()}, among the {selection}" if conditions else f"{some.strip()} of the {selection}"
-    selection += ", with a parser's programs" * (writer is not None)
-    shown = {each.example.image for each in found}
-    if data.spec.name == run.config.dataset and (trained := shown.intersection(run.images.trained)):
-        selection += f". The run was trained on {len(trained):,} of the {len(shown):,} image(s) shown"
-    return Explanation(found, run.path.resolve().name, selection)
-
-
-def _explain_chunk(
-    run: Run,
-    data: Data,
-    imagery: Imagery,
-    scenes: SceneStore,
-    given: list[Example],
-    parser: Parser | None,
-    wrong: bool,
-    modules: set[str],
-    most: int,
-) -> list[Inspection]:
-    parsed = given if parser is None else _parsed(run, data, parser, given)
-    table = rewritten(Questions.of(parsed), run.config)
-    uses = [not modules or any(step.module in modules for step in each.program or ()) for each in table]
-    rows, inputs = np.flatnonzero(uses), run.inputs(table, imagery)
-    modular = "program" in run.spec.reads
-    seen = inspect_rows(run, inputs, rows, teacher_guide(run, data, inputs, scenes, None) if modular else None)
-    kept = [(row, each) for row, each in zip(rows, seen, strict=True) if not wrong or each.right is False][:most]
-    faulty = {row: each for row, each in kept if each.right is False and _blamable(each, scenes)}
-    if faulty:
-        steps = blame(run, inputs, teacher_guide(run, data, inputs, scenes, run.matcher), np.array(list(faulty)))
-        for each, step in zip(faulty.values(), steps.tolist(), strict=True):
-            each.blamed = step
-    for row, each in kept:
-        each.gold_program = None if parsed[row] is given[row] else given[row].program
-    return [each for _, each in kept]
-
-
-def _blamable(inspection: Inspection, scenes: SceneStore) -> bool:
-    """Where the teacher knows only the answer, the last step would take the blame for every other."""
-    known = any(each.teacher for each in inspection.steps[:-1]) or len(inspection.steps) == 1
-    return known and inspection.example.image in scenes
-
-
-def _parsed(run: Run, data: Data, parser: Parser, examples: list[Example]) -> list[Example]:
-    """Where the parser writes the dataset's own program, the example stays, with the object ids for the teacher."""
-    table, rows = Questions.of(examples), np.arange(len(examples))
-    require_texts(table, rows, data.location)
-    return [
-        given if given.program and canonical(given.program, data.installed) == parsed.program else parsed
-        for given, parsed in zip(examples, with_parsed_programs(run, parser, table, rows), strict=True)
+    conditions = [
+        *(["answered wrongly"] if wrong else []),
+        *([f"using {' or '.join(sorted(wanted))}"] if wanted else []),
     ]
+    selection = _selection(len(found), len(rows), limit, where, conditions)
+    if chosen_for_the_user and (mistakes := _with_mistakes(tracer, found, examples, rows[len(found) :])):
+        found += mistakes
+        selection += f", and the next {len(mistakes):,} answered wrongly"
+    if tracer.parser is not None:
+        selection += ", with a parser's programs"
+    shown = list(dict.fromkeys(each.example.image for each in found))
+    if shown and (seen := seen_by_run(run, data, run.image_source(data, splits, shown), shown)):
+        selection += f". {seen[:1].upper()}{seen[1:]}"
+    return Explanation(found, run.name, selection)
 
 
-def _module_names(run: Run, names: Sequence[str]) -> set[str]:
+def _selection(found: int, among: int, limit: int, where: str, conditions: list[str]) -> str:
+    everything = f"{among:,} {'questions' if among > 1 else 'question'} {where}"
+    count = f"The first {found:,}" if found == limit < among else f"{found:,}"
+    if conditions:
+        return f"{count} {' and '.join(conditions)}, among the {everything}"
+    return f"{count} of the {everything}" if found < among else everything
+
+
+def _with_mistakes(
+    tracer: "_Tracer", found: list[Inspection], examples: Questions, later: np.ndarray
+) -> list[Inspection]:
+    """A good run's first questions may all be right, and a page without a mistake shows nothing of blame."""
+    missing = FEWEST_MISTAKES - sum(each.right is False for each in found)
+    searched = later[examples.answer[later] >= 0][:MOST_SEARCHED]
+    mistakes: list[Inspection] = []
+    for first in range(0, len(searched), QUESTIONS_AT_ONCE):
+        if len(mistakes) < missing:
+            chunk = [examples[row] for row in searched[first : first + QUESTIONS_AT_ONCE]]
+            mistakes += tracer.traces(chunk, True, set(), missing - len(mistakes))
+    return mistakes
+
+
+class _Tracer:
+    def __init__(self, run: FrozenRun, data: Data, splits: list[str], parser: Parser | None, replacing: bool) -> None:
+        self.run, self.data, self.splits = run, data, splits
+        self.parser, self.replacing = parser, replacing
+        self.scenes = data.scenes(*splits)
+        # Regions that are extracted are made for the questions in hand alone.
+        self.whole = None if data.extracts(splits) else run.image_source(data, splits)
+
+    def traces(self, given: list[Example], wrong: bool, modules: set[str], most: int) -> list[Inspection]:
+        run, data = self.run, self.data
+        found = self.whole or run.image_source(data, self.splits, list(dict.fromkeys(each.image for each in given)))
+        examples, declined = self._with_programs(given)
+        traces = {
+            each.id: Inspection(each, None, 0.0, [], None, reason=declined[each.id])
+            for each in given
+            if each.id in declined and not modules
+        }
+        rows: dict[str, int] = {}
+        if examples:
+            table = rewritten(Questions.of(examples), run.config)
+            inputs = run.inputs(table, found)
+            rows = {
+                each.id: row
+                for row, each in enumerate(table)
+                if not modules or any(step.module in modules for step in each.program or ())
+            }
+            guide = teacher_guide(run, data, inputs, self.scenes, None) if "program" in run.spec.reads else None
+            traces |= zip(rows, inspect_rows(run, inputs, np.array(list(rows.values()), int), guide), strict=True)
+        kept = [
+            traces[each.id] for each in given if each.id in traces and (not wrong or traces[each.id].right is False)
+        ][:most]
+        faulty = {rows[each.example.id]: each for each in kept if each.right is False and each.steps}
+        for row, blamed in blame_rows(run, data, inputs, self.scenes, np.array(list(faulty))).items() if faulty else ():
+            faulty[row].blamed, faulty[row].undetected = blamed
+        gold, ran = ({each.id: each.program for each in listed} for listed in (given, examples))
+        for each in kept:
+            own = gold[each.example.id]
+            each.gold_program = None if ran.get(each.example.id, own) == own else own
+        illustrate(kept, found)
+        return kept
+
+    def _with_programs(self, given: list[Example]) -> tuple[list[Example], dict[str, str]]:
+        """Where the parser writes the dataset's own program, the example stays, with the object ids for the teacher."""
+        if self.parser is None:
+            return given, {}
+        table, declined = parsed_rows(self.run, self.parser, given, self.replacing)
+        pairs = zip((each for each in given if each.id not in declined), table, strict=True)
+        installed = self.data.installed
+        return [
+            own if own.program and canonical(own.program, installed) == parsed.program else parsed
+            for own, parsed in pairs
+        ], declined
+
+
+def _module_names(run: FrozenRun, names: Sequence[str]) -> set[str]:
     known = {name.lower(): name for name in run.record.modules}
     for name in names:
         if name.strip().lower() not in known:
@@ -156,11 +191,12 @@ def _module_names(run: Run, names: Sequence[str]) -> set[str]:
     return {known[name.strip().lower()] for name in names}
 
 
-def _named(run: Run, data: Data, split: str | None, ids: Sequence[str]) -> tuple[Questions, list[str]]:
+def _named(run: FrozenRun, data: Data, split: str | None, ids: Sequence[str]) -> tuple[Questions, list[str]]:
     """Without a `split`, an id is looked for in the reported split, and then among the training questions."""
     found: dict[str, Example | None] = dict.fromkeys(str(each).strip() for each in ids)
     trained = set(data.train_splits) <= set(data.splits)
-    places = [split] if split else [data.report_split] * bool(data.report_split) + [None] * trained
+    usual = [*([data.report_split] if data.report_split else []), *([None] if trained else [])]
+    places = [split] if split else usual
     searched: list[str] = []
     for place in places:
         if place:

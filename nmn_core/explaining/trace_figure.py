@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Rectangle
 from matplotlib.path import Path as Curve
 
-from nmn_core.console import say
-from nmn_core.explaining.inspection import Inspection
+from nmn_core.base.console import say
+from nmn_core.explaining.trace_data import TraceData
 from nmn_core.explaining.trace_layout import COLORS, FADING, Panel, blame_note, lay_out
 
 CELL, MARGIN, PADDING, ROW_GAP = 2.3, 0.16, 0.08, 0.14
@@ -41,7 +41,7 @@ def _text(words: str, width: float, size: float = 8, color: str = INK, weight: s
     return Text(textwrap.wrap(words, int(per_line)), size, color, weight)
 
 
-def write_figure(path: Path, kind: str, inspection: Inspection, creator: str) -> None:
+def write_figure(path: Path, kind: str, inspection: TraceData, creator: str) -> None:
     # A dollar sign in a question is not mathematics. Journals refuse Type 3 fonts.
     style = rc_context({"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42})
     with style, warnings.catch_warnings(record=True) as caught:
@@ -53,7 +53,7 @@ def write_figure(path: Path, kind: str, inspection: Inspection, creator: str) ->
 
 
 class _Drawing:
-    def __init__(self, inspection: Inspection) -> None:
+    def __init__(self, inspection: TraceData) -> None:
         self.inspection, layout = inspection, lay_out(inspection)
         self.picture_size = np.array([1, layout.aspect]) * INNER / max(1, layout.aspect)
         width = layout.columns * CELL
@@ -82,16 +82,16 @@ class _Drawing:
         color = INK if seen.right is None else COLORS["right" if seen.right else "wrong"]
         return [
             _text(seen.example.question or seen.program or "", width, 11, weight="bold"),
-            _text(f"Answer: {seen.answer} ({seen.confidence:.0%}){verdict}", width, 10, color),
+            _text(seen.outcome + verdict, width, 10, color),
             _text(blame_note(seen), width, color=color),
         ]
 
     def _captions(self, panel: Panel) -> tuple[list[Text], list[Text]]:
         """What stands above the panel's value, and what below."""
         name = f"{panel.number}. {panel.title}" if panel.number else panel.title
-        sources = f"← {', '.join(map(str, panel.sources))}" * (len(panel.sources) > 1)
+        sources = f"← {', '.join(map(str, panel.sources))}" if len(panel.sources) > 1 else ""
         above = [
-            _text(name, INNER, 9, weight="bold"),
+            _text(f"{name} ({panel.tag})" if panel.tag and not panel.blamed else name, INNER, 9, weight="bold"),
             _text(f"{panel.arguments} {sources}".strip(), INNER, 9, "#8a4b00"),
         ]
         below = [] if panel.display.bars else [_text(panel.display.text, INNER, 7, QUIET)]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nmn_core.explaining.inspection import Inspection
-from nmn_core.files import atomic, write_text
+from nmn_core.base.files import atomic, write_text
+from nmn_core.explaining.trace_data import TraceData
+from nmn_core.explaining.trace_page import page_html
 from nmn_schemas import NmnError
 
 PAGES, FIGURES = (".html", ".htm"), (".png", ".pdf", ".svg")
@@ -23,11 +24,9 @@ def check_destination(path: Path, overwrite: bool) -> None:
         raise NmnError(f"{path} exists, and is not an earlier trace. Choose another --out, or add --overwrite.")
 
 
-def save_traces(path: Path, inspections: Sequence[Inspection], title: str, selection: str, overwrite: bool) -> None:
+def save_traces(path: Path, inspections: Sequence[TraceData], title: str, selection: str, overwrite: bool) -> None:
     check_destination(path, overwrite)
     if not is_figure(path):
-        from nmn_core.explaining.trace_page import page_html
-
         write_text(path, page_html(inspections, title, selection, CREATOR))
     elif len(inspections) == 1:
         from nmn_core.explaining.trace_figure import write_figure

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmn_core.explaining.inspection import Inspection
+from nmn_core.explaining.trace_data import TraceData
 from nmn_core.network.values import Display
 
+TO_BLAME = "to blame"
 FAINTEST = 0.04
 MOST_NUMBERED = 4
 MOST_OUTLINED = 8
@@ -38,7 +39,11 @@ class Panel:
     has_picture: bool = False
     teacher: Display | None = None
     agrees: bool | None = None
-    blamed: bool = False
+    tag: str = ""  # what marks the step out, if anything does
+
+    @property
+    def blamed(self) -> bool:
+        return self.tag == TO_BLAME
 
     @property
     def cells(self) -> list[Shade]:
@@ -80,7 +85,7 @@ class Edge(NamedTuple):
         return [(start - margin, first), *bend(start, first, lane), *[(end - margin, lane)] * 3, *bend(end, lane, last)]
 
 
-class Layout(NamedTuple):
+class TraceLayout(NamedTuple):
     panels: list[Panel]
     edges: list[Edge]
     columns: int
@@ -88,7 +93,7 @@ class Layout(NamedTuple):
     aspect: float  # the image's height over its width
 
 
-def lay_out(inspection: Inspection) -> Layout:
+def lay_out(inspection: TraceData) -> TraceLayout:
     panels, edges = _graph(inspection)
     if not panels:
         panels = [Panel(0, 0, "Answer", Display("", bars=inspection.answers))]
@@ -100,10 +105,10 @@ def lay_out(inspection: Inspection) -> Layout:
         panels.insert(0, image)
     width, height = inspection.size or (1, 1)
     rows = max([each.row for each in panels] + [each.lane for each in edges]) + 1
-    return Layout(panels, edges, max(each.column for each in panels) + 1, rows, height / width)
+    return TraceLayout(panels, edges, max(each.column for each in panels) + 1, rows, height / width)
 
 
-def _graph(inspection: Inspection) -> tuple[list[Panel], list[Edge]]:
+def _graph(inspection: TraceData) -> tuple[list[Panel], list[Edge]]:
     """A step stands right of its inputs. Each row holds one chain, so that no edge passes behind a panel."""
     panels: list[Panel] = []
     edges: list[Edge] = []
@@ -136,12 +141,18 @@ def _graph(inspection: Inspection) -> tuple[list[Panel], list[Edge]]:
             shades is not None,
             each.teacher,
             each.agrees,
-            index == inspection.blamed,
+            _tag(inspection, index),
         )
         rows += not lanes
         edges += [Edge(panels[source], lane, panel) for source, lane in zip(sources, lanes, strict=True)]
         panels.append(panel)
     return panels, edges
+
+
+def _tag(inspection: TraceData, step: int) -> str:
+    if step == inspection.blamed:
+        return "not detected" if inspection.undetected else TO_BLAME
+    return "forced" if inspection.steps[step].forced else ""
 
 
 def _shades(display: Display | None, boxes: np.ndarray | None) -> list[Shade] | None:
@@ -161,10 +172,12 @@ def _shades(display: Display | None, boxes: np.ndarray | None) -> list[Shade] | 
     ]
 
 
-def blame_note(inspection: Inspection) -> str:
+def blame_note(inspection: TraceData) -> str:
     if inspection.blamed is None:
         return ""
     step = f"step {inspection.blamed + 1}, {inspection.steps[inspection.blamed].call}"
+    if inspection.undetected:
+        return f"To blame: the detector. It missed an object that is needed at {step}."
     if inspection.blamed == len(inspection.steps) - 1:
         return f"To blame: {step}. The teacher's value at no single earlier step makes the answer right."
     return f"To blame: {step}. With the teacher's value there, the answer is right."

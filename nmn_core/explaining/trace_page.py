@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from nmn_core.cache import digest
+from nmn_core.base.cache import digest
 from nmn_core.explaining import trace_layout
-from nmn_core.explaining.inspection import Inspection
+from nmn_core.explaining.trace_data import TraceData
 from nmn_schemas import format_program
 
 LOSSLESS_SIDE = 256  # Pictures this small are drawings, whose edges JPEG would smear.
@@ -28,14 +28,17 @@ class Backdrop(NamedTuple):
     boxes: list[list[float]]  # drawn where there is no picture
 
 
-def page_html(inspections: Sequence[Inspection], title: str, selection: str, creator: str) -> str:
+def page_html(
+    inspections: Sequence[TraceData], title: str, selection: str, creator: str, sides: Sequence[str] = ()
+) -> str:
     uses = Counter(name for each in inspections for name in {step.step.module for step in each.steps})
-    blames = Counter(each.steps[each.blamed].step.module for each in inspections if each.blamed is not None)
+    blames = Counter(each.culprit for each in inspections if each.culprit)
     return (
         _templates()
         .get_template("page.html")
         .render(
             title=title,
+            sides=sides,
             selection=selection,
             creator=creator,
             verdicts=Counter(each.right for each in inspections),
@@ -47,16 +50,16 @@ def page_html(inspections: Sequence[Inspection], title: str, selection: str, cre
     )
 
 
-def notebook_html(inspections: Sequence[Inspection]) -> str:
-    return _templates().get_template("traces.html").render(_traces(inspections))
+def notebook_html(inspections: Sequence[TraceData]) -> str:
+    return _templates().get_template("traces.html").render(_traces(inspections), sides=())
 
 
-def _traces(inspections: Sequence[Inspection]) -> dict[str, Any]:
+def _traces(inspections: Sequence[TraceData]) -> dict[str, Any]:
     firsts = {each.example.image: each for each in reversed(inspections)}
     return {"inspections": inspections, "backdrops": {image: _backdrop(each) for image, each in firsts.items()}}
 
 
-def _backdrop(inspection: Inspection) -> Backdrop:
+def _backdrop(inspection: TraceData) -> Backdrop:
     picture = inspection.picture
     address = _address(picture) if picture else None
     boxes = [] if picture or inspection.boxes is None else inspection.boxes.tolist()
@@ -89,3 +92,9 @@ def _templates() -> Environment:
         digest=digest,
     )
     return templates
+
+
+def pairs_html(sides: Sequence[Sequence[TraceData]], names: Sequence[str], selection: str, creator: str) -> str:
+    """Two runs' traces of the same questions, side by side."""
+    paired = [each for pair in zip(*sides, strict=True) for each in pair]
+    return page_html(paired, " and ".join(names), selection, creator, names)

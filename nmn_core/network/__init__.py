@@ -1,1 +1,1 @@
-"""Models, the executor, and the layers that bodies are built from."""
+"""The module interface, its inputs, the executor and the layers of bodies."""

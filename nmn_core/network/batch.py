@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core.hardware import Hardware
+from nmn_core.base.hardware import Hardware, to_device
 from nmn_core.network.schedule import Schedule
 
 
@@ -30,6 +30,10 @@ class RegionBatch(NamedTuple):
     boxes: Tensor  # (questions, regions, 4) as fractions of the image
     mask: Tensor  # (questions, regions), false at padding
     repeats: Repeats | None = None  # given where enough questions share an image to repay two copies
+
+    def per_image(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
+        """`compute(features)`, once for all the questions about an image."""
+        return once_per_image(compute, self.features, self.repeats)
 
 
 class TextBatch(NamedTuple):
@@ -58,12 +62,14 @@ class Batch:
     pixels: Tensor | None = None  # (questions, 3, height, width) uint8
     tokens: Tensor | None = None  # (questions, length): 0 is padding, 1 an unknown word, and the run's tokens follow
     guidance: Guidance | None = None
+    interventions: dict[int, Tensor] | None = None  # by a step's place in execution, the value that it must give
+    extras: Any = None  # whatever a model's `collate` adds. Its tensors go to the device too.
 
     def to(self, hardware: Hardware) -> Self:
         """Features are stored in bfloat16, and are widened only once they are on the device."""
 
         def move(tensor: Tensor) -> Tensor:
-            moved = tensor.to(hardware.device, non_blocking=True)
+            moved = to_device(tensor, hardware.device)
             return moved.to(hardware.dtype) if moved.dtype == torch.bfloat16 else moved
 
         return _each_tensor(self, move)
@@ -79,6 +85,8 @@ def _each_tensor(item: Any, change: Any) -> Any:
         return {key: _each_tensor(value, change) for key, value in item.items()}
     if isinstance(item, tuple) and hasattr(item, "_fields"):
         return type(item)(*(_each_tensor(value, change) for value in item))
+    if type(item) is tuple:
+        return tuple(_each_tensor(value, change) for value in item)
     if is_dataclass(item) and not isinstance(item, type):
         return replace(item, **{each.name: _each_tensor(getattr(item, each.name), change) for each in fields(item)})
     return item

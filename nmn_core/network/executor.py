@@ -8,8 +8,8 @@ from torch import Tensor
 
 from nmn_core.network.batch import Guidance
 from nmn_core.network.schedule import Group, Schedule
+from nmn_core.network.teacher_forcing import force
 from nmn_core.network.values import Exact, ValueType
-from nmn_core.teaching.teacher_forcing import force
 from nmn_schemas import ModuleSpec
 
 
@@ -42,16 +42,26 @@ class Trace:
         pairs = zip(self.schedule.groups, self.outputs, strict=True)
         return [(group, output) for group, output in pairs if self.modules[group.module].output == name]
 
+    def steps(self, name: str) -> Tensor:
+        """The places of the steps of this type, which index `mask` and the teacher's targets."""
+        return self.schedule.by_type.get(name, self.schedule.questions[:0])
+
     def logits(self, name: str) -> Tensor:
-        """A row for each step in `schedule.by_type[name]`."""
-        handler = self.types[name]
-        return torch.cat(
-            [handler.logits(out.value) if isinstance(out, Exact) else out for _, out in self._of_type(name)]
+        """A row for each of `steps(name)`."""
+        outputs = [out for _, out in self._of_type(name)]
+        return self._joined(
+            name, [self.types[name].logits(out.value) if isinstance(out, Exact) else out for out in outputs]
         )
 
+    def _joined(self, name: str, parts: list[Tensor]) -> Tensor:
+        if parts:
+            return torch.cat(parts)
+        regions = self.mask.shape[1:] if self.mask is not None and self.types[name].per_region else ()
+        return torch.zeros((0, *regions), device=self.schedule.questions.device)
+
     def values(self, name: str) -> Tensor:
-        """A row for each step in `schedule.by_type[name]`."""
-        return torch.cat([self.value(group, output) for group, output in self._of_type(name)])
+        """A row for each of `steps(name)`."""
+        return self._joined(name, [self.value(group, output) for group, output in self._of_type(name)])
 
     def value(self, group: Group, output: Tensor | Exact) -> Tensor:
         if isinstance(output, Exact):

@@ -1,48 +1,18 @@
-"""What boxes alone say, for neural bodies: positions, and the relation between two regions."""
+"""What boxes alone say, for neural bodies."""
 
 import torch
 from torch import Tensor, nn
 
-from nmn_core.network.layers import Projection, Readout, RegionCall, RegionParts
+from nmn_core.network.layers import Projection
 
 GEOMETRY_WIDTH = 32
 POSITION_SIZE = 8
-RELATION_SIZE = 12
-
-
-def box_overlaps(boxes: Tensor) -> Tensor:
-    """(calls, regions, regions) intersection over union."""
-    left, top, right, bottom = boxes.unbind(-1)
-    across = torch.minimum(right[:, :, None], right[:, None]) - torch.maximum(left[:, :, None], left[:, None])
-    down = torch.minimum(bottom[:, :, None], bottom[:, None]) - torch.maximum(top[:, :, None], top[:, None])
-    shared, areas = across.relu() * down.relu(), (right - left) * (bottom - top)
-    return shared / (areas[:, :, None] + areas[:, None] - shared).clamp(min=1e-9)
 
 
 def positions(boxes: Tensor) -> Tensor:
     """(..., POSITION_SIZE): centre, side of the image, size and log size."""
     centres, sides = boxes[..., :2] + boxes[..., 2:] - 1, boxes[..., 2:] - boxes[..., :2]
     return torch.cat([2 * centres, (8 * centres).tanh(), 2 * sides, (sides + 0.01).log() + 1.5], dim=-1)
-
-
-def focus(attention: Tensor) -> Tensor:
-    """Weights that sum to 1 and favour the peaks. A faint background would drag a mean box to the image's centre."""
-    squared = attention.square()
-    return squared / (squared.sum(dim=1, keepdim=True) + 1e-6)
-
-
-def mean_box(boxes: Tensor, attention: Tensor) -> Tensor:
-    """(calls, 4), in float32 under any precision."""
-    return (focus(attention)[:, :, None] * boxes).sum(dim=1)
-
-
-def relative(subject: Tensor, other: Tensor) -> Tensor:
-    """(..., RELATION_SIZE): offset at three scales, size ratio, and how much of each box the other covers."""
-    offset = (subject[..., :2] + subject[..., 2:] - other[..., :2] - other[..., 2:]) / 2
-    sides = [boxes[..., 2:] - boxes[..., :2] + 0.01 for boxes in (subject, other)]
-    shared = (torch.minimum(subject[..., 2:], other[..., 2:]) - torch.maximum(subject[..., :2], other[..., :2])).relu()
-    scales = [3 * offset, (8 * offset).tanh(), (30 * offset).tanh()]
-    return torch.cat([*scales, (sides[0] / sides[1]).log(), 2 * shared / sides[0], 2 * shared / sides[1]], dim=-1)
 
 
 class Place(nn.Module):
@@ -56,26 +26,3 @@ class Place(nn.Module):
     def forward(self, text: Tensor, geometry: Tensor) -> Tensor:
         """(calls, text size) and (calls, regions, size) to (calls, regions) logits."""
         return (self.boxes(geometry) * self.text(text)[:, None]).sum(dim=2, dtype=torch.float32)
-
-
-def position_layer(parts: RegionParts) -> Place:
-    return parts.shared("position", lambda: Place(parts.text_size, POSITION_SIZE))
-
-
-class Relation(nn.Module):
-    """Region i's logit for standing in a relation to an anchor: w·(x ⊙ y ⊙ Yᵢ), plus a term for the two boxes."""
-
-    def __init__(self, parts: RegionParts, as_subject: bool) -> None:
-        super().__init__()
-        self.as_subject = as_subject
-        self.text, self.visual = parts.topic("relation").text, parts.visual("relation")
-        self.readout = parts.shared("subject_readout" if as_subject else "object_readout", lambda: Readout(parts.width))
-        self.place = parts.shared("relative_position", lambda: Place(parts.text_size, RELATION_SIZE))
-
-    def forward(self, call: RegionCall, slot: str, anchor: Tensor, y: Tensor | None = None) -> Tensor:
-        """`y` is the anchor's projection, where the caller has it already."""
-        t, boxes = call.text(slot), call.boxes
-        y = self.visual(call.pool(anchor)) if y is None else y
-        anchor_box = mean_box(boxes, anchor)[:, None]
-        geometry = relative(boxes, anchor_box) if self.as_subject else relative(anchor_box, boxes)
-        return self.readout.regions(call, self.text(t) * y) + self.place(t, geometry)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nmn_core.base.hardware import to_device
 from nmn_core.network.batch import Batch, RegionBatch
-from nmn_core.network.model import Blueprint
+from nmn_core.network.blueprint import Blueprint
 from nmn_core.network.modular import Call, Parts
 from nmn_core.network.products import linear
 from nmn_core.network.region_matrix import RegionMatrix, Rows
@@ -114,7 +115,7 @@ class RegionContext:
 
     def regions_of(self, questions: np.ndarray) -> Tensor:
         """A copy of Y for these questions of the batch."""
-        index = torch.from_numpy(questions).to(self.arguments.device, non_blocking=True)
+        index = to_device(torch.from_numpy(questions), self.arguments.device)
         return self.projected.copy(Rows(index, questions, self._regions))
 
 

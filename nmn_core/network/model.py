@@ -2,36 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nmn_core.base.lineage import model_spec
+from nmn_core.base.registry import load
+from nmn_core.base.seeds import seeded
 from nmn_core.network.batch import Batch
+from nmn_core.network.blueprint import Blueprint
 from nmn_core.network.executor import Trace
-from nmn_core.network.values import ValueType
-from nmn_core.teaching.multi_task_loss import Losses
-from nmn_schemas import Example, ModuleSpec, RunConfig
-from nmn_schemas.run_record import Vocabulary
-
-if TYPE_CHECKING:
-    from nmn_core.encoding.inputs import Inputs
-
-
-@dataclass
-class Blueprint:
-    """All that a model is built from. A run stores it, and so is rebuilt the same whatever else is installed."""
-
-    config: RunConfig
-    settings: Any  # the model's own
-    modules: dict[str, ModuleSpec]
-    types: dict[str, ValueType]
-    vocabulary: Vocabulary
-    region_size: int = 0
-    text_size: int = 0
+from nmn_core.network.inputs import Inputs
+from nmn_core.network.losses import Losses
+from nmn_schemas import Example, RunConfig
 
 
 class DataSize(NamedTuple):
@@ -41,6 +27,7 @@ class DataSize(NamedTuple):
     images: int
     answers: int
     scenes: int
+    features: int = 0  # per region, as the model receives them; 0 without regions
 
 
 class Result(NamedTuple):
@@ -56,6 +43,12 @@ class Model(nn.Module):
     picture_size: tuple[int, int] = (224, 224)
     # Families of the loss, other than value types, that `loss_weights` may name.
     extra_terms: tuple[str, ...] = ()
+    # `ask` takes an attention with nothing above this for empty. None measures it on the held-out images.
+    found_above: float | None = None
+    # False where a part runs in the hardware's precision even in float32, so that a run cannot check its own code.
+    repeatable = True
+    # Its first weights answer well already, so they are kept unless an epoch does better on the held-out images.
+    starts_trained = False
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
@@ -66,14 +59,19 @@ class Model(nn.Module):
         """Settings, by their `--set` keys, that hold unless the dataset, a preset or the user says otherwise."""
         return {}
 
-    def prepare(self, inputs: "Inputs", rows: np.ndarray) -> None:
+    @classmethod
+    def answers(cls, settings: Any) -> list[str]:
+        """Answers that it can give although training never shows them."""
+        return []
+
+    def prepare(self, inputs: Inputs, rows: np.ndarray) -> None:
         """Fills buffers from the training rows, once, before training and after any weights to fine-tune are loaded."""
 
-    def collate(self, inputs: "Inputs") -> Callable[..., Batch]:
+    def collate(self, inputs: Inputs) -> Callable[..., Batch]:
         """The function that makes batches. Loader workers get it, so it must not hold the model."""
         return inputs.batch
 
-    def difficulty(self, inputs: "Inputs") -> np.ndarray | None:
+    def difficulty(self, inputs: Inputs) -> np.ndarray | None:
         """Per question, a number that the curriculum sorts by. None leaves that to the programs."""
         return None
 
@@ -90,3 +88,9 @@ class Model(nn.Module):
         answers = batch.guidance.answers
         total = functional.cross_entropy(result.logits.float(), answers, ignore_index=-1, reduction="sum")
         return Losses(total[None], (answers >= 0).sum(dtype=torch.float32)[None])
+
+
+def build_model(blueprint: Blueprint) -> Model:
+    """With its first weights, which follow from the seed."""
+    with seeded(blueprint.config.seed, "model"):
+        return load(model_spec(blueprint.config.model).network)(blueprint)

@@ -4,18 +4,21 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
+import torch
 from torch import Tensor, nn
 
+from nmn_core.base.lineage import lineage, model_spec
+from nmn_core.base.registry import load, registry
+from nmn_core.base.seeds import seeded
+from nmn_core.base.settings import settings_of
 from nmn_core.network.batch import Batch
+from nmn_core.network.blueprint import Blueprint
 from nmn_core.network.executor import Trace, execute
-from nmn_core.network.model import Blueprint, Model, Result
+from nmn_core.network.losses import Losses, LossTerms
+from nmn_core.network.model import Model, Result
 from nmn_core.network.schedule import Group
-from nmn_core.network.values import Exact, ValueType
-from nmn_core.registry import load, registry
-from nmn_core.seeds import seeded
-from nmn_core.settings import settings_of
-from nmn_core.teaching.multi_task_loss import Losses, module_losses
-from nmn_schemas import BodySpec, ModuleSpec, NmnError, ValueTypeSpec
+from nmn_core.network.values import Exact
+from nmn_schemas import BodySpec, ModuleSpec, NmnError
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -85,10 +88,19 @@ class FixedBody(nn.Module):
         super().__init__()
 
 
+def body_declaration(model: str, spec: ModuleSpec) -> BodySpec | ModuleSpec | None:
+    """What brings the module's body for this model, or else for the nearest model that it extends."""
+    for each in lineage(model):
+        if body := registry().find(BodySpec, f"{each.name}/{spec.name}"):
+            return body
+        if spec.neural and spec.model == each.name:
+            return spec
+    return None
+
+
 def neural_body(model: str, spec: ModuleSpec) -> Any:
-    if body := registry().find(BodySpec, f"{model}/{spec.name}"):
-        return load(body.neural)
-    return load(spec.neural) if spec.neural and spec.model == model else None
+    found = body_declaration(model, spec)
+    return load(found.neural) if found and found.neural else None
 
 
 class ModularModel(Model):
@@ -105,9 +117,13 @@ class ModularModel(Model):
                 parts.settings = settings_of(source, config)
                 with seeded(config.seed, "module", name):
                     self.bodies[name] = body(parts)
-        self._final = next(name for name in blueprint.types if registry().get(ValueTypeSpec, name).final)
-        taught = [name for name, handler in blueprint.types.items() if type(handler).loss is not ValueType.loss]
-        self._supervised = taught if config.multi_task else [self._final]
+        self._final = blueprint.final_types
+        if not self._final:
+            raise NmnError(
+                f"The model {config.model!r} has no body for a module that gives an answer. "
+                "Register its bodies with BodySpec, or name the model that it `extends`."
+            )
+        self.loss_terms = LossTerms(model_spec(config.model).losses, blueprint)
 
     def require_bodies(self, modules: list[str]) -> None:
         if missing := [name for name in modules if name not in self.bodies]:
@@ -124,13 +140,32 @@ class ModularModel(Model):
         assert batch.schedule
 
         def run_body(group: Group, inputs: list[Tensor]) -> Tensor | Exact:
-            return self.bodies[group.module](call(group), *inputs)
+            output = self.bodies[group.module](call(group), *inputs)
+            return self._intervened(batch, group, output) if batch.interventions else output
 
         mask = batch.regions.mask if batch.regions else None
         return execute(batch.schedule, self.blueprint.modules, self.blueprint.types, run_body, mask, batch.guidance)
 
+    def _intervened(self, batch: Batch, group: Group, output: Tensor | Exact) -> Tensor | Exact:
+        places = [place for place in batch.interventions or () if group.start <= place < group.stop]
+        if not places:
+            return output
+        assert batch.schedule and batch.interventions
+        mask = batch.regions.mask[batch.schedule.questions[group.start : group.stop]] if batch.regions else None
+        handler = self.blueprint.types[self.blueprint.modules[group.module].output]
+        values = (output.value if isinstance(output, Exact) else handler.activate(output.float(), mask)).float().clone()
+        for place in places:
+            values[place - group.start] = batch.interventions[place]
+        return Exact(values)
+
     def answer_logits(self, trace: Trace) -> Tensor:
-        return trace.logits(self._final).index_select(0, trace.schedule.results)
+        schedule = trace.schedule
+        final = [name for name in self._final if name in schedule.by_type]
+        if len(final) == 1:
+            return trace.logits(final[0]).index_select(0, schedule.results)
+        steps = torch.cat([schedule.by_type[name] for name in final])
+        rows = steps.new_zeros(len(schedule.order)).index_copy(0, steps, torch.arange(len(steps), device=steps.device))
+        return torch.cat([trace.logits(name) for name in final])[rows[schedule.last]]
 
     def forward(self, batch: Batch) -> Result:
         trace = self.trace(batch, self.calls(batch))
@@ -138,8 +173,7 @@ class ModularModel(Model):
 
     @property
     def terms(self) -> dict[str, str]:
-        return {name: spec.family for name, spec in self.blueprint.modules.items()}
+        return self.loss_terms.terms
 
     def loss(self, batch: Batch, result: Result) -> Losses:
-        assert result.trace and batch.guidance and batch.guidance.targets is not None
-        return module_losses(result.trace, batch.guidance.targets, self._supervised)
+        return self.loss_terms(batch, result.trace)

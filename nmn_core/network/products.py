@@ -1,9 +1,14 @@
 """Matrix products, in the forms that a CPU is fastest at."""
 
+from typing import TypeVar
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from nmn_core.base.hardware import onednn_has_bfloat16
+
+Network = TypeVar("Network", bound=nn.Module)
 WIDE = 768  # Narrower layers come with small batches, which have few shapes.
 
 
@@ -28,4 +33,21 @@ def frozen_linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: boo
 def _has_onednn(dtype: torch.dtype) -> bool:
     if not torch.backends.mkldnn.is_available():
         return False
-    return dtype == torch.float32 or dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dtype == torch.float32 or dtype == torch.bfloat16 and onednn_has_bfloat16()
+
+
+class _FrozenLinear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, states: Tensor) -> Tensor:
+        return frozen_linear(states, self.weight, self.bias)
+
+
+def with_frozen_linears(model: Network) -> Network:
+    """The frozen model, with its linear layers on the faster product."""
+    for name, layer in list(model.named_modules()):
+        if type(layer) is nn.Linear:
+            model.set_submodule(name, _FrozenLinear(layer))
+    return model

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nmn_core.base.hardware import to_device
 from nmn_core.network.batch import Repeats, once_per_image
 from nmn_core.network.products import frozen_linear
 
@@ -154,7 +155,7 @@ def _side_by_side(products: list[tuple[np.ndarray, Tensor, Tensor]], count: int)
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order)) - np.searchsorted(questions[order], questions[order])
     most = int(turns.max()) + 1
-    places = torch.from_numpy(questions * most + turns).to(weights[0].device, non_blocking=True)
+    places = to_device(torch.from_numpy(questions * most + turns), weights[0].device)
     return [
         joined.new_zeros(count * most, joined.shape[1]).index_copy_(0, places, joined).view(count, most, -1)
         for joined in (torch.cat(weights), torch.cat(vectors))

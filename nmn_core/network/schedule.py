@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core.arrays import starts
-from nmn_core.datasets.questions import Steps
+from nmn_core.base.arrays import starts
+from nmn_core.data.questions import Steps
 from nmn_schemas import ModuleSpec
 
 
@@ -31,6 +31,7 @@ class Schedule(NamedTuple):
     arguments: Tensor  # (MAX_SLOTS, steps) places among the batch's arguments
     results: Tensor  # (questions,) the memory row of each last step
     by_type: dict[str, Tensor]  # the steps whose outputs fill each memory, row by row
+    last: Tensor  # (questions,) each last step
 
 
 def make_schedule(steps: Steps, specs: Sequence[ModuleSpec]) -> Schedule:
@@ -73,6 +74,7 @@ def make_schedule(steps: Steps, specs: Sequence[ModuleSpec]) -> Schedule:
         torch.from_numpy(places[flat].T.copy()),
         torch.from_numpy(memory_rows[bounds[1:] - 1]),
         {name: torch.from_numpy(np.concatenate(parts)) for name, parts in filled.items()},
+        torch.from_numpy(np.argsort(flat)[bounds[1:] - 1]),
     )
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nmn_core.teaching.matching import Alignment, Matcher
+from nmn_core.network.matching import Alignment, Matcher
 
 EPSILON = 1e-6
 
@@ -67,6 +67,10 @@ class ValueType(ABC):
     def target(self, truth: Any, possible: Any, alignment: Alignment | None) -> np.ndarray | None:
         """The teacher's truth as a row of numbers. A type that returns None is never forced or supervised."""
         return None
+
+    def parse(self, text: str, like: Tensor, answers: Sequence[str]) -> Tensor:
+        """The value that `ask --force` puts in place of `like`, one call's. By default it is numbers, with commas."""
+        return torch.tensor([float(each) for each in text.split(",")]).reshape(like.shape)
 
     def forced(self, target: Tensor, like: Tensor) -> Tensor:
         """The values that stand in for the predicted values `like` under teacher forcing."""

@@ -1,1 +1,1 @@
-"""Predictions and their scores."""
+"""Prediction, evaluation, blame and comparison."""

@@ -1,91 +1,166 @@
 """The evaluator of every model: accuracy beside the blind baseline, and how each module does."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nmn_core.datasets.data import Data, derived_questions
-from nmn_core.datasets.questions import Questions
-from nmn_core.datasets.scene_store import SceneStore
-from nmn_core.datasets.splits import scored_split, split_questions
-from nmn_core.encoding.inputs import Inputs
-from nmn_core.parsers.parsing import Parser
-from nmn_core.run import Run, rewritten
-from nmn_core.scores.blame import blame
+from nmn_core.data.data import Data, derived_questions
+from nmn_core.data.questions import Questions
+from nmn_core.data.scene_store import SceneStore
+from nmn_core.data.splits import split_questions
+from nmn_core.network.answers import spelt
+from nmn_core.network.batch import Batch
+from nmn_core.network.inputs import Inputs
+from nmn_core.network.matching import Matcher
+from nmn_core.network.model import Result
+from nmn_core.runs.blind import BlindBaseline
+from nmn_core.runs.frozen_run import FrozenRun, rewritten
+from nmn_core.runs.parsed_questions import declined_note
+from nmn_core.runs.parser import Parser
+from nmn_core.runs.parser_loading import parser_name
+from nmn_core.scores.blame import DETECTOR, Blame, blame
 from nmn_core.scores.module_scores import ModuleScores
-from nmn_core.scores.prediction import predict_rows, require_texts, with_parsed_programs
-from nmn_core.teaching.guide import Guide, indices
-from nmn_core.teaching.matching import Matcher
-from nmn_core.teaching.targets import Classroom, Targets
+from nmn_core.scores.prediction import DECLINED, parsed_rows, parser_for, predict_rows
+from nmn_core.scores.scoring import credits_of, require_answers
+from nmn_core.scores.seen import seen_by_encoder, seen_by_parser, seen_by_run
+from nmn_core.teaching.guide import Guide
+from nmn_core.teaching.targets import Supervision, Targets
 from nmn_schemas import NmnError
 
 
+class ScoredSplit:
+    """A split's questions as a run answers them. Those that its parser declines are wrong."""
+
+    def __init__(
+        self, run: FrozenRun, data: Data, split: str | None, parser: Parser | None = None, swap_images: bool = False
+    ) -> None:
+        self.run, self.data = run, data
+        self.split = data.scored_split(split)
+        self.given, self.splits, self.given_rows = split_questions(data, self.split, run.images.heldout)
+        where = f"{data.location}, split {self.split}"
+        require_answers(self.given, self.given_rows, where)
+        self.parser = parser_for(run, parser, self.given, self.given_rows, where)
+        self.table, self.rows = self.given, self.given_rows
+        self.declined: dict[str, str] = {}
+        self.accepted = np.ones(len(self.rows), bool)
+        if self.parser is not None:
+            examples = [self.given[row] for row in self.given_rows]
+            self.table, self.declined = parsed_rows(run, self.parser, examples, replacing=parser is not None)
+            if not len(self.table):
+                raise NmnError(f"{where}: {declined_note(self.declined, 'are all that it has')}")
+            self.rows = np.arange(len(self.table))
+            self.accepted = np.array([each.id not in self.declined for each in examples])
+        self.image_source = run.image_source(data, self.splits)
+        asked = _swapped(self.table, self.rows) if swap_images else self.table
+        self.inputs = run.inputs(rewritten(asked, run.config), self.image_source)
+
+    def predictions(self, observe: Callable[[Batch, Result], None] | None = None) -> list[str]:
+        """For each of `given_rows`."""
+        places = predict_rows(self.run, self.inputs, self.rows, observe).places
+        answers = iter(spelt(self.inputs.questions, self.run.vocabulary, self.rows, places))
+        return [next(answers) if accepted else DECLINED for accepted in self.accepted.tolist()]
+
+    def credits(self, predictions: Sequence[str]) -> np.ndarray:
+        return credits_of(self.data, self.given, self.given_rows, predictions)
+
+    def blind_accuracy(self) -> float | None:
+        """A run that was never trained takes the baseline of the data's own training questions."""
+        baseline, answers = self.run.blind, self.run.vocabulary.answers
+        if baseline is None:
+            splits = self.data.train_splits
+            if not set(splits) <= set(self.data.splits) or set(splits) & set(self.splits):
+                return None
+            training = self.data.questions(*splits)
+            known = training.answer >= 0
+            if not known.any():
+                return None
+            baseline = BlindBaseline.fit(training.arrays["blind_keys"][known], training.answer[known])
+            answers = training.answers
+        keys = self.given.arrays["blind_keys"][self.given_rows]
+        keys[self.accepted] = self.table.arrays["blind_keys"][self.rows]
+        return float(self.credits([answers[place] for place in baseline.predict(keys).tolist()]).mean())
+
+    def seen(self) -> str | None:
+        images = self.given.images_of(self.given_rows)
+        reasons = [
+            seen_by_run(self.run, self.data, self.image_source, images)
+            or seen_by_encoder(self.run, self.data, self.splits),
+            None if self.parser is None else seen_by_parser(self.parser, self.data, self.given, self.given_rows),
+        ]
+        return "; ".join(filter(None, reasons)) or None
+
+
 def evaluate(
-    run: Run, data: Data, split: str | None = None, swap_images: bool = False, parser: Parser | None = None
+    run: FrozenRun, data: Data, split: str | None = None, swap_images: bool = False, parser: Parser | None = None
 ) -> dict[str, Any]:
     """With `swap_images`, each question gets another question's image: a model that looks must then do worse.
 
     With a `parser`, its programs take the place of the dataset's, for the blind baseline and the teacher too.
     """
-    split = scored_split(data, split)
-    given, splits, rows = split_questions(data, split, run.images.heldout)
-    if (unanswered := rows[given.answer[rows] < 0]).size:
-        raise NmnError(
-            f"{data.location}, split {split}: {unanswered.size:,} question(s), such as {given[unanswered[0]].id!r}, "
-            "have no answer to score against. Use `nmn predict` for them."
-        )
-    if parser:
-        require_texts(given, rows, f"{data.location}, split {split}")
-        given, rows = with_parsed_programs(run, parser, given, rows), np.arange(len(rows))
-    questions = rewritten(_swapped(given, rows) if swap_images else given, run.config)
-    inputs, scenes = run.inputs(questions, run.imagery(data, splits)), data.scenes(*splits)
+    scored = ScoredSplit(run, data, split, parser, swap_images)
+    scenes = data.scenes(*scored.splits)
     modular = "program" in run.spec.reads and not swap_images
-    scores = ModuleScores(run, teacher_guide(run, data, inputs, scenes, None)) if modular else None
-    predicted = predict_rows(run, inputs, rows, scores.observe if scores else None)
-    # An answer that training never saw is -1 here, so it counts as wrong.
-    true = indices(given.answers, run.vocabulary.answers)[given.answer[rows]]
+    scores = ModuleScores(run, teacher_guide(run, data, scored.inputs, scenes, None)) if modular else None
+    predictions = scored.predictions(scores.observe if scores else None)
+    earned = scored.credits(predictions)
     report: dict[str, Any] = {
-        "split": split,
-        "questions": len(rows),
-        "accuracy": float((predicted == true).mean()),
-        "blind_accuracy": float((run.blind.predict(given.arrays["blind_keys"][rows]) == true).mean()),
-        "seen": _seen(run, data, splits, {given.images[index] for index in np.unique(given.image[rows])}),
+        "split": scored.split,
+        "questions": len(earned),
+        "accuracy": float(earned.mean()),
+        "blind_accuracy": scored.blind_accuracy(),
+        "seen": scored.seen(),
+        "unfinished": run.unfinished,
         "swapped_images": swap_images,
-        "parser": str(parser.folder.path) if parser else None,
+        "parser": None if scored.parser is None else parser_name(scored.parser),
+        "declined": scored.declined,
         "attention_accuracy": None,
         "modules": None,
         "blame": None,
+        "official": None,
     }
     if scores:
         report |= scores.summary()
-        wrong = rows[(predicted != true) & np.isin(questions.images, list(scenes))[questions.image[rows]]]
-        if wrong.size and any(spec.symbolic for spec in run.model.blueprint.modules.values()):
-            steps = blame(run, inputs, teacher_guide(run, data, inputs, scenes, run.matcher), wrong)
-            modules, counts = np.unique(
-                questions.arrays["module"][questions.step_starts[wrong] + steps], return_counts=True
-            )
-            report["blame"] = {
-                questions.modules[modules[at]]: int(counts[at]) for at in np.argsort(-counts, kind="stable")
-            }
-    report["official"] = None
-    if split in data.splits:
-        answers = run.vocabulary.answers
-        report["official"] = data.dataset.scores(
-            split, {given[row].id: answers[index] for row, index in zip(rows, predicted, strict=True)}
-        )
+        report["blame"] = _blame_counts(scored, scenes, scored.rows[earned[scored.accepted] == 0])
+    if scored.split in data.splits:
+        ids = (scored.given[row].id for row in scored.given_rows)
+        report["official"] = data.dataset.scores(scored.split, dict(zip(ids, predictions, strict=True)))
     return report
 
 
-def teacher_guide(run: Run, data: Data, inputs: Inputs, scenes: SceneStore, matcher: Matcher | None) -> Guide:
+def blame_rows(run: FrozenRun, data: Data, inputs: Inputs, scenes: SceneStore, wrong: np.ndarray) -> dict[int, Blame]:
+    """For those of the `wrong` rows that the teacher can judge."""
+    questions = inputs.questions
+    rows = wrong[np.isin(questions.images, list(scenes))[questions.image[wrong]]]
+    if not rows.size or not any(spec.symbolic for spec in run.model.blueprint.modules.values()):
+        return {}
+    found = blame(run, inputs, teacher_guide(run, data, inputs, scenes, run.matcher), rows)
+    return {row: each for row, each in zip(rows.tolist(), found, strict=True) if each is not None}
+
+
+def _blame_counts(scored: ScoredSplit, scenes: SceneStore, wrong: np.ndarray) -> dict[str, int] | None:
+    questions = scored.inputs.questions
+    modules = questions.arrays["module"]
+    causes = Counter(
+        DETECTOR if each.undetected else questions.modules[modules[questions.step_starts[row] + each.step]]
+        for row, each in blame_rows(scored.run, scored.data, scored.inputs, scenes, wrong).items()
+    )
+    return dict(causes.most_common()) or None
+
+
+def teacher_guide(run: FrozenRun, data: Data, inputs: Inputs, scenes: SceneStore, matcher: Matcher | None) -> Guide:
     blueprint = run.model.blueprint
     ontology = data.ontology(run.images.heldout) if len(scenes) else None
-    classroom = Classroom(blueprint.modules, blueprint.types, scenes, ontology, inputs.imagery.regions, matcher)
-    return Guide(inputs.questions, run.vocabulary, Targets(inputs.questions, classroom))
+    supervision = Supervision(
+        blueprint.modules, blueprint.types, scenes, ontology, inputs.image_source.regions, matcher
+    )
+    return Guide(inputs.questions, run.vocabulary, Targets(inputs.questions, supervision))
 
 
 def _swapped(questions: Questions, rows: np.ndarray) -> Questions:
-    images = [questions.images[index] for index in np.unique(questions.image[rows])]
+    images = questions.images_of(rows)
     if len(images) < 2:
         raise NmnError("Swapping images needs a split with two or more.")
     other = dict(zip(images, images[1:] + images[:1], strict=True))
@@ -94,14 +169,3 @@ def _swapped(questions: Questions, rows: np.ndarray) -> Questions:
         lambda: (replace(each, image=other.get(each.image, each.image)) for each in questions),
         "swapped",
     )
-
-
-def _seen(run: Run, data: Data, splits: list[str], images: set[str]) -> str | None:
-    """Why this score may flatter the run, if it may."""
-    if data.spec.name == run.config.dataset and (reason := run.images.seen(images, "run")):
-        return reason
-    if run.features and run.features.name == run.features.spec.published:
-        seen = run.features.spec.seen.get(data.spec.name, ())
-        if any(split.partition("-")[0] in seen for split in splits):
-            return f"the encoder {run.features.name} was trained on this split's images"
-    return None

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from nmn_core.base.registry import registry
 from nmn_core.network.batch import Batch
 from nmn_core.network.model import Result
-from nmn_core.registry import registry
-from nmn_core.run import Run
+from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.teaching.guide import Guide
 from nmn_schemas import ValueTypeSpec
 
 
 class ModuleScores:
-    def __init__(self, run: Run, guide: Guide) -> None:
+    def __init__(self, run: FrozenRun, guide: Guide) -> None:
         self.run, self.guide = run, guide
         self.counts = np.zeros((2, len(guide.questions.modules)))  # right, judged
 
@@ -32,7 +32,7 @@ class ModuleScores:
     def summary(self) -> dict[str, Any]:
         right, judged = np.sum(self.run.hardware.gather(self.counts), axis=0)
         names, specs = self.guide.questions.modules, self.run.model.blueprint.modules
-        attends = np.array([registry().get(ValueTypeSpec, specs[name].output).truth is frozenset for name in names])
+        attends = np.array([registry().get(ValueTypeSpec, specs[name].output).holds_objects for name in names])
         modules = {
             name: {"family": specs[name].family, "calls": int(judged[at]), "accuracy": float(right[at] / judged[at])}
             for at, name in sorted(

@@ -1,29 +1,39 @@
 """Runs a model without any guidance."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import BaseModel
+from torch import Tensor
 
-from nmn_core.console import progress, track
-from nmn_core.datasets.data import Data
-from nmn_core.datasets.questions import Questions
-from nmn_core.datasets.splits import split_questions
-from nmn_core.encoding.inputs import Inputs
-from nmn_core.learning.loader import load_batches
+from nmn_core.base.console import progress, say, track
+from nmn_core.data.data import Data
+from nmn_core.data.questions import Questions
+from nmn_core.data.splits import split_questions
+from nmn_core.network.answers import spelt
 from nmn_core.network.batch import Batch
+from nmn_core.network.inputs import Inputs
 from nmn_core.network.model import Result
-from nmn_core.parsers.parsing import Parser, has_words
-from nmn_core.run import Run, rewritten
-from nmn_schemas import NmnError
+from nmn_core.runs.frozen_run import FrozenRun, rewritten
+from nmn_core.runs.loader import load_batches
+from nmn_core.runs.parsed_questions import BLOCK, declined_note, require_texts, with_programs
+from nmn_core.runs.parser import Parser
+from nmn_schemas import Example, NmnError, format_program
 
 BATCH_SIZE = 256
-BLOCK = 4096  # questions answered between two saves
+DECLINED = "(declined)"  # the answer to a question that the parser declines
 
 
 def run_batches(
-    run: Run, inputs: Inputs, rows: np.ndarray, make: Callable[[np.ndarray], Batch] | None = None, quiet: bool = False
+    run: FrozenRun,
+    inputs: Inputs,
+    rows: np.ndarray,
+    make: Callable[[np.ndarray], Batch] | None = None,
+    quiet: bool = False,
 ) -> Iterator[tuple[Batch, Result]]:
     """The results for this process's share of the rows."""
     hardware, model = run.hardware, run.model.eval()
@@ -36,79 +46,164 @@ def run_batches(
         yield batch, result
 
 
+class Predicted(NamedTuple):
+    places: np.ndarray  # among the run's answers
+    confidences: np.ndarray
+
+
 def predict_rows(
-    run: Run,
+    run: FrozenRun,
     inputs: Inputs,
     rows: np.ndarray,
     observe: Callable[[Batch, Result], None] | None = None,
     quiet: bool = False,
-) -> np.ndarray:
-    """Each row's answer, as an index into the run's answers. Every process gets them all."""
+) -> Predicted:
+    """Each row's answer. Every process gets them all."""
     answered = []
     for batch, result in run_batches(run, inputs, inputs.questions.grouped(rows), quiet=quiet):
-        answered.append((batch.rows, result.logits.argmax(dim=1).cpu().numpy()))
+        logits = result.logits.float()
+        confidences = logits.softmax(dim=1).amax(dim=1).cpu().numpy()
+        if np.isnan(confidences).any():
+            question = inputs.questions[batch.rows[np.isnan(confidences).argmax()]].id
+            raise NmnError(
+                f"{run.path} computes NaN for the question {question!r}. Check its modules' bodies and its weights."
+            )
+        answered.append((batch.rows, logits.argmax(dim=1).cpu().numpy(), confidences))
         if observe:
             observe(batch, result)
-    answers = np.full(len(inputs.questions), -1)
-    for batch_rows, chosen in (pair for part in run.hardware.gather(answered) for pair in part):
-        answers[batch_rows] = chosen
-    return answers[rows]
+    parts = [part for own in run.hardware.gather(answered) for part in own]
+    done, places, confidences = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(done)
+    wanted = order[np.searchsorted(done, rows, sorter=order)]
+    return Predicted(places[wanted], confidences[wanted])
 
 
-def with_parsed_programs(run: Run, parser: Parser, questions: Questions, rows: np.ndarray) -> Questions:
-    """These rows in memory, with the parser's programs. The dataset's object ids go with the programs they are for."""
-    if "program" not in run.spec.reads:
+def answer_rows(run: FrozenRun, inputs: Inputs, rows: np.ndarray) -> list[str]:
+    return spelt(inputs.questions, run.vocabulary, rows, predict_rows(run, inputs, rows, quiet=True).places)
+
+
+def parser_for(
+    run: FrozenRun, parser: Parser | None, questions: Questions, rows: np.ndarray, where: str
+) -> Parser | None:
+    """The parser that is given, or else the run's own if some of these rows lack a program."""
+    if parser is not None and "program" not in run.spec.reads:
         raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no program. Leave out --parser.")
-    examples = [questions[row] for row in rows]
-    programs = parser.parse([example.question for example in examples])
-    return Questions.of(
-        replace(example, program=program, objects={}, attribute_types={})
-        for example, program in zip(examples, programs, strict=True)
-    )
+    waiting = rows if parser is not None else rows[questions.step_counts[rows] == 0]
+    chosen = parser if parser is not None else run.parser if waiting.size else None
+    if chosen is not None:
+        require_texts(questions, waiting, where)
+    return chosen
 
 
-def require_texts(questions: Questions, rows: np.ndarray, where: str) -> None:
-    if blank := [each.id for row in rows if not has_words((each := questions[row]).question)]:
-        raise NmnError(
-            f"{where}: {len(blank):,} question(s), such as {blank[0]!r}, have no words for the parser to read. "
-            "Add their text, or leave out --parser."
-        )
+def parsed_rows(
+    run: FrozenRun, parser: Parser, examples: list[Example], replacing: bool
+) -> tuple[Questions, dict[str, str]]:
+    """A table in memory of the examples that can run, and by id why each other one is declined."""
+    accepted, declined = with_programs(parser, examples, None if run.model.rewrite else run.record.modules, replacing)
+    return Questions.of(accepted), declined
+
+
+class Answered(BaseModel):
+    """A block of answers. Confidences and programs are kept only for details."""
+
+    answers: list[str]
+    confidences: list[float] = []
+    programs: list[str | None] = []
+    declined: dict[str, str] = {}
 
 
 class Prediction:
     """A split's answers, a block at a time. With a parser, nothing of one block is kept for the next."""
 
-    def __init__(self, run: Run, data: Data, split: str | None, parser: Parser | None = None) -> None:
-        self.run, self.parser, split = run, parser, split or data.report_split
+    def __init__(
+        self, run: FrozenRun, data: Data, split: str | None, parser: Parser | None = None, details: bool = False
+    ) -> None:
+        split = split or data.report_split
+        self.run, self.data, self.details = run, data, details
         self.questions, splits, self.rows = split_questions(data, split, run.images.heldout)
-        self.imagery, self.order = run.imagery(data, splits), self.questions.grouped(self.rows)
-        if parser:
-            # What would stop a late block stops the first.
-            require_texts(self.questions, self.rows, f"{data.location}, split {split}")
-            if self.imagery.regions:
-                self.imagery.regions.require(self.questions.images)
+        self.order = self.questions.grouped(self.rows)
+        # What would stop a late block stops the first.
+        self.replacing = parser is not None
+        self.parser = parser_for(run, parser, self.questions, self.rows, f"{data.location}, split {split}")
+        self.image_source = run.image_source(data, splits)
+        if self.image_source.regions:
+            self.image_source.regions.require(self.questions.images)
 
-    def blocks(self, done: int = 0) -> Iterator[np.ndarray]:
-        """The answers to `order[done:]`, as indices into the run's answers."""
-        run = self.run
-        inputs = None if self.parser else run.inputs(rewritten(self.questions, run.config), self.imagery)
+    def blocks(self, done: int = 0) -> Iterator[Answered]:
+        """The answers to `order[done:]`."""
         with progress("Answering", len(self.order), done) as advance:
             for first in range(done, len(self.order), BLOCK):
                 rows = self.order[first : first + BLOCK]
-                if self.parser:
-                    parsed = with_parsed_programs(run, self.parser, self.questions, rows)
-                    inputs, rows = run.inputs(rewritten(parsed, run.config), self.imagery), np.arange(len(rows))
-                assert inputs
-                yield predict_rows(run, inputs, rows, quiet=True)
+                yield self._answered(self._inputs, rows) if self.parser is None else self._parsed(self.parser, rows)
                 advance(len(rows))
 
-    def pairs(self, answers: np.ndarray) -> Iterator[tuple[str, str]]:
-        """(question id, answer) in the dataset's order, from all the blocks together."""
-        words = self.run.vocabulary.answers
-        for row, answer in zip(self.rows, answers[np.argsort(self.order)], strict=True):
-            yield self.questions[row].id, words[answer]
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self.run.inputs(rewritten(self.questions, self.run.config), self.image_source)
+
+    def _answered(self, inputs: Inputs, rows: np.ndarray) -> Answered:
+        places, confidences = predict_rows(self.run, inputs, rows, quiet=True)
+        block = Answered(answers=spelt(inputs.questions, self.run.vocabulary, rows, places))
+        if self.details:
+            block.confidences = confidences.astype(float).round(4).tolist()
+            block.programs = [format_program(each) if (each := inputs.questions[row].program) else None for row in rows]
+        return block
+
+    def _parsed(self, parser: Parser, rows: np.ndarray) -> Answered:
+        examples = [self.questions[row] for row in rows]
+        table, declined = parsed_rows(self.run, parser, examples, self.replacing)
+        ran = Answered(answers=[])
+        if len(table):
+            ran = self._answered(
+                self.run.inputs(rewritten(table, self.run.config), self.image_source), np.arange(len(table))
+            )
+
+        def spread(values: list[Any], filler: Any) -> list[Any]:
+            given = iter(values)
+            return [filler if each.id in declined else next(given) for each in examples]
+
+        if not self.details:
+            return Answered(answers=spread(ran.answers, DECLINED), declined=declined)
+        return Answered(
+            answers=spread(ran.answers, DECLINED),
+            confidences=spread(ran.confidences, 0.0),
+            programs=spread(ran.programs, None),
+            declined=declined,
+        )
+
+    def in_order(self, blocks: Iterable[Answered]) -> Iterator[tuple[Example, str, dict[str, Any]]]:
+        """Each question with its answer and details, in the dataset's order, from all the blocks together."""
+        whole = Answered(answers=[])
+        for block in blocks:
+            whole.answers += map(sys.intern, block.answers)
+            whole.confidences += block.confidences
+            whole.programs += block.programs
+            whole.declined |= block.declined
+        if whole.declined:
+            say(declined_note(whole.declined, f"get the answer {DECLINED}"))
+        for row, place in zip(self.rows, np.argsort(self.order).tolist(), strict=True):
+            example = self.questions[row]
+            details = self._details(example, whole, place) if self.details else {}
+            yield example, whole.answers[place], details
+
+    @staticmethod
+    def _details(example: Example, whole: Answered, place: int) -> dict[str, Any]:
+        return {
+            "image": example.image,
+            "question": example.question,
+            "program": whole.programs[place],
+            "confidence": whole.confidences[place],
+            "true_answer": example.answer,
+            "reason": whole.declined.get(example.id),
+        }
 
 
-def predict(run: Run, data: Data, split: str | None, parser: Parser | None = None) -> Iterator[tuple[str, str]]:
-    prediction = Prediction(run, data, split, parser)
-    return prediction.pairs(np.concatenate(list(prediction.blocks())))
+def step_values(result: Result) -> list[Tensor]:
+    """Each step's value, question by question."""
+    if result.trace is None:
+        return []
+    trace = result.trace
+    executed = [
+        value for pair in zip(trace.schedule.groups, trace.outputs, strict=True) for value in trace.value(*pair).cpu()
+    ]
+    return [executed[place] for place in np.argsort(trace.schedule.order)]

@@ -1,22 +1,24 @@
-"""Writes the file of predictions that GQA's server takes, and keeps a journal so that a stop loses one block."""
+"""Writes a file of predictions, and keeps a journal so that a stop loses one block."""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
-from nmn_core.cache import digest
-from nmn_core.console import say
-from nmn_core.files import atomic, content_hash, writing
-from nmn_core.scores.prediction import BLOCK, Prediction
+from nmn_core.base.cache import cached, digest, is_cached
+from nmn_core.base.console import say
+from nmn_core.base.files import atomic, content_hash, writing
+from nmn_core.runs.parsed_questions import BLOCK
+from nmn_core.scores.prediction import Answered, Prediction
 from nmn_schemas import NmnError
 
-JOURNAL_FORMAT = 1
-_ANSWER = np.dtype("<i4")  # its index plus one, since a power cut can leave zeros at the end of a file
+JOURNAL_FORMAT = 2
 
 
 def write_prediction(prediction: Prediction, path: Path, overwrite: bool = False) -> None:
@@ -36,6 +38,15 @@ def write_prediction(prediction: Prediction, path: Path, overwrite: bool = False
     Path(lock.lock_file).unlink(missing_ok=True)
 
 
+def is_finished(prediction: Prediction, path: Path) -> bool:
+    """Whether this very prediction wrote the file, as it is now."""
+    return is_cached(partial(_receipt, prediction, path))
+
+
+def _receipt(prediction: Prediction, path: Path) -> None:
+    cached("predicted.txt", [_identity(prediction), content_hash(path)], Path.touch)
+
+
 def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -> None:
     header = f"nmn predictions {JOURNAL_FORMAT} {_identity(prediction)}\n".encode()
     content = journal.read_bytes() if journal.exists() else b""
@@ -44,9 +55,9 @@ def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -
             f"{journal} was begun with another run, parser or data. Repeat that command to finish it, "
             "or add --overwrite to start again."
         )
-    stored = content[len(header) :] if content.startswith(header) else b""
-    kept = np.frombuffer(stored, _ANSWER, len(stored) // _ANSWER.itemsize)
-    done = int(np.append(kept, 0).argmin()) // BLOCK * BLOCK
+    # A block is a line. A kill or a power cut can leave the last one short, or ending in zeros.
+    lines = content.partition(b"\0")[0].split(b"\n")[1:-1] if content.startswith(header) else []
+    done = min(len(lines) * BLOCK, len(prediction.order))
     if done:
         say(f"Resuming after {done:,} of {len(prediction.order):,} questions")
     else:
@@ -54,29 +65,35 @@ def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -
             scratch.write_bytes(header)
     try:
         with writing(journal), journal.open("ab") as file:
-            file.truncate(len(header) + done * _ANSWER.itemsize)
-            for answers in prediction.blocks(prediction.run.hardware.gather(done)[0]):
-                file.write((answers + 1).astype(_ANSWER).tobytes())
+            file.truncate(len(header) + sum(len(line) + 1 for line in lines))
+            for block in prediction.blocks(prediction.run.hardware.gather(done)[0]):
+                file.write(block.model_dump_json().encode() + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
     finally:
         if journal.stat().st_size == len(header):
             journal.unlink()  # It holds no work, and would stand in the way of a corrected command.
-    write_pairs(path, prediction.pairs(np.fromfile(journal, _ANSWER, offset=len(header)) - 1))
+    record = prediction.data.dataset.prediction_record
+    with journal.open("rb") as stored:
+        answered = prediction.in_order(map(Answered.model_validate_json, islice(stored, 1, None)))
+        write_records(path, (record(example.id, answer) | details for example, answer, details in answered))
+    _receipt(prediction, path)
     journal.unlink()
 
 
 def _identity(prediction: Prediction) -> str:
     """Weights count by their content, so that a run may be moved between a stop and the next start."""
-    run, parser, regions = prediction.run, prediction.parser, prediction.imagery.regions
-    weights = [content_hash(each.folder.weights) for each in (run, parser) if each is not None]
-    rows = hashlib.sha256(prediction.order.tobytes()).hexdigest()
-    return digest(weights, prediction.questions.digest, rows, regions and regions.key, prediction.imagery.picture_key)
+    parser, found = prediction.parser, prediction.image_source
+    return digest(
+        [content_hash(prediction.run.folder.weights), parser and parser.key, prediction.replacing, prediction.details],
+        [prediction.questions.digest, hashlib.sha256(prediction.order.tobytes()).hexdigest()],
+        [found.regions and found.regions.key, found.picture_key],
+    )
 
 
-def write_pairs(path: Path, predictions: Iterable[tuple[str, str]]) -> None:
+def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write("[")
-        for at, (question, answer) in enumerate(predictions):
-            file.write((",\n" if at else "\n") + json.dumps({"questionId": question, "prediction": answer}))
+        for at, record in enumerate(records):
+            file.write((",\n" if at else "\n") + json.dumps(record))
         file.write("\n]\n")

@@ -1,1 +1,1 @@
-"""Teacher guidance: true values, matching, forcing and the multi-task loss."""
+"""The teacher, its targets, and how their losses add up."""

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nmn_core.arrays import Arrays, starts, write_arrays
-from nmn_core.cache import cached
-from nmn_core.datasets.questions import Questions
-from nmn_core.datasets.regions import RegionSource
-from nmn_core.encoding.feature_store import IMAGES_PER_BLOCK, padded
+from nmn_core.base.arrays import Arrays, starts, write_arrays
+from nmn_core.base.cache import cached
+from nmn_core.data.questions import Questions
+from nmn_core.data.regions import RegionSource
+from nmn_core.features.feature_store import IMAGES_PER_BLOCK, padded
+from nmn_core.network.answers import indices, true_answers
 from nmn_core.network.batch import Batch, Guidance
 from nmn_core.teaching.targets import Targets
-from nmn_schemas.run_record import Vocabulary
+from nmn_schemas import Vocabulary
 
 
 class DetectorLabels:
@@ -56,12 +57,12 @@ class Guide:
         labels: DetectorLabels | None = None,
     ) -> None:
         self.questions, self.targets, self.labels = questions, targets, labels
-        self.answers = indices(questions.answers, vocabulary.answers)
+        self.answers = true_answers(questions, vocabulary)
         self._labels = indices(list(labels.arrays.notes["words"]) if labels else [], vocabulary.labels)
 
     def __call__(self, batch: Batch, forced: np.ndarray | None = None) -> Guidance:
         """`forced` marks the steps, question by question, to force if they have a target."""
-        answers = self.answers[self.questions.answer[batch.rows]]
+        answers = self.answers[batch.rows]
         guidance = Guidance(torch.from_numpy(answers))
         if batch.schedule:
             steps = self.questions.steps(batch.rows)
@@ -79,9 +80,3 @@ class Guide:
             labels = padded(self.labels.arrays["labels"], first, batch.regions.mask.numpy())
             guidance = guidance._replace(labels=torch.from_numpy(self._labels[labels]))
         return guidance
-
-
-def indices(words: list[str], vocabulary: list[str]) -> np.ndarray:
-    """Each word's place in the vocabulary, or -1. One more -1 at the end lets the index -1 stay -1."""
-    places = {word: index for index, word in enumerate(vocabulary)}
-    return np.array([*(places.get(word, -1) for word in words), -1], np.int64)

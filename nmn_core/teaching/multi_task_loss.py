@@ -1,20 +1,17 @@
 """Output feedback: L = α·attention + β·boolean + γ·answer, with each module averaged over its own calls."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from nmn_core.base.hardware import Hardware, to_device
+from nmn_core.network.batch import Batch
 from nmn_core.network.executor import Trace
-
-
-class Losses(NamedTuple):
-    """Per term, a sum and a count. They stay apart so that several processes can add them up before dividing."""
-
-    sums: Tensor
-    counts: Tensor
+from nmn_core.network.losses import Losses, LossTerms, joined
+from nmn_core.network.model import Model
+from nmn_schemas import NmnError
 
 
 def module_losses(trace: Trace, targets: Tensor, supervised: Collection[str]) -> Losses:
@@ -24,7 +21,7 @@ def module_losses(trace: Trace, targets: Tensor, supervised: Collection[str]) ->
     of_step = np.repeat(
         [places[group.module] for group in schedule.groups], [len(group.questions) for group in schedule.groups]
     )
-    modules = torch.from_numpy(of_step).to(targets.device, non_blocking=True)
+    modules = to_device(torch.from_numpy(of_step), targets.device)
     known = ~targets.isnan().all(dim=1)
     sums, counts = targets.new_zeros(len(places)), targets.new_zeros(len(places))
     for name, steps in schedule.by_type.items():
@@ -45,7 +42,7 @@ class MultiTaskLoss:
         self._members = torch.tensor(
             [[float(each == name) for each in families] for name in self.families], device=device
         )
-        self._weights = torch.tensor([weights.get(name, 1.0) for name in self.families], device=device)
+        self._weights = torch.tensor([weights.get(name.lower(), 1.0) for name in self.families], device=device)
 
     def by_family(self, losses: Losses) -> Tensor:
         """Each family's mean over those of its terms that occur, or if not `balanced` over all its calls."""
@@ -57,3 +54,20 @@ class MultiTaskLoss:
 
     def __call__(self, losses: Losses) -> Tensor:
         return self._weights @ self.by_family(losses)
+
+
+class Objective:
+    """A model's own loss, and the terms that `losses` adds to it."""
+
+    def __init__(self, model: Model, hardware: Hardware) -> None:
+        self.model, self.hardware = model, hardware
+        self.added = LossTerms(model.blueprint.config.losses, model.blueprint).to(hardware.device)
+        if clashing := sorted(model.terms.keys() & self.added.terms.keys()):
+            raise NmnError(f"The model's loss has a term called {clashing[0]!r} already. Leave it out of `losses`.")
+        self.terms = model.terms | self.added.terms
+
+    def __call__(self, batch: Batch) -> Losses:
+        with self.hardware.autocast():
+            result = self.model(batch)
+            own = self.model.loss(batch, result)
+            return joined([own, self.added(batch, result.trace)]) if self.added else own

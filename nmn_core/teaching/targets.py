@@ -1,20 +1,22 @@
-"""The teacher's lessons for a table of questions, as rows of numbers."""
+"""The teacher's values for a table of questions, as rows of numbers."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from nmn_core.arrays import Arrays, spans, starts, write_arrays
-from nmn_core.cache import cached
-from nmn_core.console import progress
-from nmn_core.datasets.questions import Questions, Steps
-from nmn_core.datasets.regions import Regions, RegionSource
-from nmn_core.datasets.scene_store import SceneStore
+from nmn_core.base.arrays import Arrays, spans, starts, write_arrays
+from nmn_core.base.cache import cached
+from nmn_core.base.code_stamps import code_stamp
+from nmn_core.base.console import progress
+from nmn_core.data.questions import Questions, Steps
+from nmn_core.data.regions import Regions, RegionSource
+from nmn_core.data.scene_store import SceneStore
+from nmn_core.network.matching import Alignment, Matcher
 from nmn_core.network.values import ValueType
-from nmn_core.registry import code_stamp
-from nmn_core.teaching.matching import Alignment, Matcher
 from nmn_core.teaching.teacher import Teacher
 from nmn_core.teaching.weak_teacher import detected_graph
 from nmn_schemas import Example, ModuleSpec, Ontology, Scene
@@ -22,8 +24,17 @@ from nmn_schemas import Example, ModuleSpec, Ontology, Scene
 IMAGES_AT_ONCE = 256
 
 
+class Gap(IntEnum):
+    """What a step's target lacks."""
+
+    NONE = 0
+    UNKNOWN = 1  # The teacher has no value.
+    SOME_UNDETECTED = 2  # The detector missed some of its true objects.
+    UNDETECTED = 3  # It missed them all.
+
+
 @dataclass
-class Classroom:
+class Supervision:
     """Everything that targets depend on."""
 
     modules: Mapping[str, ModuleSpec]
@@ -45,28 +56,39 @@ class Classroom:
 
     def targets(
         self, image: str, regions: Regions | None, examples: list[Example], teacher: Teacher
-    ) -> Iterator[np.ndarray | None]:
-        """One target for each step of these questions about one image."""
-        graph, ontology, weak = self.scenes.get(image), self.ontology, False
-        if graph is None and regions and self.weak_ontology:
-            graph, ontology, weak = detected_graph(image, regions), self.weak_ontology, True
-        scene = Scene(graph, ontology) if graph else None
+    ) -> Iterator[tuple[np.ndarray | None, Gap]]:
+        """For each step of these questions about one image, its target and what that lacks."""
+        graph = self.scenes.get(image)
+        weak = graph is None and self.weak_ontology is not None
+        if weak and regions:
+            graph = detected_graph(image, regions)
+        scene = Scene(graph, self.weak_ontology if weak else self.ontology) if graph else None
         alignment = Alignment(scene, regions.corners, self.matcher) if scene and regions else None
         for example in examples:
-            lesson = teacher.teach(example, scene, weak)
-            for step, truth, possible in zip(example.program or (), lesson.truths, lesson.possible, strict=True):
+            taught = teacher.teach(example, scene, weak)
+            for step, truth, possible in zip(example.program or (), taught.truths, taught.possible, strict=True):
                 handler = self.types[self.modules[step.module].output]
-                yield None if truth is None else handler.target(truth, possible, alignment)
+                if truth is None:
+                    yield None, Gap.UNKNOWN
+                else:
+                    yield handler.target(truth, possible, alignment), _gap(truth, alignment)
+
+
+def _gap(truth: Any, alignment: Alignment | None) -> Gap:
+    if alignment is None or not isinstance(truth, frozenset):
+        return Gap.NONE
+    found = [alignment.found[each.index] for each in truth if each is not alignment.scene.whole]
+    return Gap.NONE if all(found) else Gap.SOME_UNDETECTED if any(found) else Gap.UNDETECTED
 
 
 class Targets:
-    def __init__(self, questions: Questions, classroom: Classroom) -> None:
-        chunks = _teach(questions, classroom)
+    def __init__(self, questions: Questions, supervision: Supervision) -> None:
+        chunks = _teach(questions, supervision)
         if questions.arrays.path is None:
             parts = list(chunks)
             self.arrays = Arrays({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, {})
         else:
-            key = [questions.digest, classroom.key]
+            key = [questions.digest, supervision.key]
             self.arrays = Arrays.open(cached("targets.h5", key, lambda path: write_arrays(path, chunks, {})))
         # Targets are stored by image. These find a question's first step and first number.
         self._first_step = np.empty(len(questions), np.int64)
@@ -76,6 +98,9 @@ class Targets:
     def known(self, rows: np.ndarray, step: int) -> np.ndarray:
         """Whether this step of each question has a target."""
         return self.arrays["sizes"][self._first_step[rows] + step] > 0
+
+    def gaps(self, row: int, steps: int) -> list[Gap]:
+        return list(map(Gap, self.arrays["gaps"][self._first_step[row] :][:steps].tolist()))
 
     def read(self, rows: np.ndarray, steps: Steps, width: int) -> np.ndarray:
         """(steps, at least `width`), with NaN wherever nothing is known."""
@@ -88,17 +113,19 @@ class Targets:
         return matrix
 
 
-def _teach(questions: Questions, classroom: Classroom) -> Iterator[dict[str, np.ndarray]]:
-    teacher, groups = Teacher(classroom.modules), questions.image_groups()
+def _teach(questions: Questions, supervision: Supervision) -> Iterator[dict[str, np.ndarray]]:
+    teacher, groups = Teacher(supervision.modules), questions.image_groups()
     with progress("Teaching", len(questions)) as advance:
         while chunk := list(islice(groups, IMAGES_AT_ONCE)):
             images = [image for image, _ in chunk]
-            regions = classroom.regions.read(images, features=False) if classroom.regions else [None] * len(chunk)
-            targets: list[np.ndarray | None] = []
+            regions = supervision.regions.read(images, features=False) if supervision.regions else [None] * len(chunk)
+            taught: list[tuple[np.ndarray | None, Gap]] = []
             for (image, rows), each in zip(chunk, regions, strict=True):
-                targets += classroom.targets(image, each, [questions[row] for row in rows], teacher)
+                taught += supervision.targets(image, each, [questions[row] for row in rows], teacher)
                 advance(len(rows))
+            targets = [target for target, _ in taught]
             yield {
+                "gaps": np.array([gap for _, gap in taught], np.uint8),
                 "sizes": np.array([0 if target is None else len(target) for target in targets], np.int16),
                 "values": np.concatenate(
                     [np.empty(0), *(each for each in targets if each is not None)], dtype=np.float16

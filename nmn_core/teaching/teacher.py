@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from nmn_core.registry import load, registry
+from nmn_core.base.registry import load, registry
 from nmn_schemas import Example, ModuleSpec, Program, Scene, ValueTypeSpec
 
 
-class Lesson(NamedTuple):
+class StepTruths(NamedTuple):
     truths: list[Any]  # per step; None is unknown
     possible: list[Any]  # the same without the dataset's ids: objects here but not in the truth get no loss
     own_answer: str | None  # what the teacher answers without reading the answer
@@ -19,7 +19,7 @@ class Teacher:
         self.bodies = {name: load(spec.symbolic) for name, spec in modules.items() if spec.symbolic}
         self.choices = {name: registry().get(ValueTypeSpec, spec.output).choices for name, spec in modules.items()}
 
-    def teach(self, example: Example, scene: Scene | None, weak: bool = False) -> Lesson:
+    def teach(self, example: Example, scene: Scene | None, weak: bool = False) -> StepTruths:
         """A `weak` scene is a detector's guess: it lists only some objects, and is often wrong about the rest."""
         program = example.program or ()
         truths = self.execute(program, scene, {} if weak else example.objects, weak)
@@ -27,7 +27,7 @@ class Teacher:
         own_answer = truths[-1] if truths else None
         if example.answer is not None and program:
             self._reconcile(program, truths, example.answer, keep_first_steps=weak)
-        return Lesson(truths, possible, own_answer)
+        return StepTruths(truths, possible, own_answer)
 
     def execute(
         self, program: Program, scene: Scene | None, objects: Mapping[int, tuple[str, ...]], weak: bool = False

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from nmn_core.datasets.regions import Regions, overlaps
-from nmn_schemas import GraphObject, SceneGraph
-from nmn_schemas.scene import DIRECTIONS
+from nmn_core.data.regions import Regions, overlaps
+from nmn_schemas import DIRECTIONS, GraphObject, SceneGraph
 
 SAME_OBJECT = 0.5
 

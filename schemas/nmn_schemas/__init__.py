@@ -1,32 +1,59 @@
 """Declarations, programs, examples and scenes. Nothing here imports torch."""
 
-from nmn_schemas.config import RunConfig
+from nmn_schemas.ablation import AblationSpec
+from nmn_schemas.config import LOCAL, RunConfig, Share
 from nmn_schemas.declarations import (
+    DOMAINS,
     BodySpec,
+    CallbackSpec,
+    CommandSpec,
     DatasetSpec,
+    Domain,
+    ExtractorSpec,
     FeatureSpec,
+    ForcingSpec,
+    LossSpec,
     MatcherSpec,
     ModelSpec,
     ModuleSpec,
     OperationSpec,
     ParserSpec,
+    RunSpec,
     Settings,
     Slot,
     ValueTypeSpec,
+    absolute_if_here,
 )
-from nmn_schemas.errors import NmnError
-from nmn_schemas.example import Example
+from nmn_schemas.errors import NmnError, cause_of, suggest
+from nmn_schemas.example import Example, QuestionRecord
+from nmn_schemas.limits import MAX_ARGUMENT_CHARACTERS, MAX_PROGRAM_CHARACTERS, MAX_REGIONS, MAX_STEPS
 from nmn_schemas.program import Program, ProgramBuilder, Step
 from nmn_schemas.program_text import format_program, parse_program
-from nmn_schemas.scene import Objects, Ontology, Scene, SceneObject
+from nmn_schemas.run_record import Vocabulary
+from nmn_schemas.scene import DIRECTIONS, Objects, Ontology, Scene, SceneObject
 from nmn_schemas.scene_graph import GraphObject, SceneGraph
+from nmn_schemas.words import has_words, normal_answer, normal_id, normal_question, normal_word, question_tokens, tokens
 
 __all__ = [
+    "AblationSpec",
     "BodySpec",
+    "CallbackSpec",
+    "CommandSpec",
+    "DIRECTIONS",
+    "DOMAINS",
     "DatasetSpec",
+    "Domain",
     "Example",
+    "ExtractorSpec",
     "FeatureSpec",
+    "ForcingSpec",
     "GraphObject",
+    "LOCAL",
+    "LossSpec",
+    "MAX_ARGUMENT_CHARACTERS",
+    "MAX_PROGRAM_CHARACTERS",
+    "MAX_REGIONS",
+    "MAX_STEPS",
     "MatcherSpec",
     "ModelSpec",
     "ModuleSpec",
@@ -37,14 +64,28 @@ __all__ = [
     "ParserSpec",
     "Program",
     "ProgramBuilder",
+    "QuestionRecord",
     "RunConfig",
+    "RunSpec",
     "Scene",
     "SceneGraph",
     "SceneObject",
     "Settings",
+    "Share",
     "Slot",
     "Step",
     "ValueTypeSpec",
+    "Vocabulary",
+    "absolute_if_here",
+    "cause_of",
     "format_program",
+    "has_words",
+    "normal_answer",
+    "normal_id",
+    "normal_question",
+    "normal_word",
     "parse_program",
+    "question_tokens",
+    "suggest",
+    "tokens",
 ]

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from nmn_schemas.declarations import Settings
 
+LOCAL = "local"  # the encoder that is pre-trained on the training questions
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -13,6 +14,8 @@ class RunConfig(Settings):
     data: str = Field("demo", description="A dataset's folder, or the name of one that needs no folder.")
     dataset: str | None = Field(None, description="The dataset plugin, where two claim the folder.")
     regions: str | None = Field(None, description="The file of region features, where the data has several.")
+    extractor: str | None = Field(None, description="The extractor that makes the regions from the data's pictures.")
+    parser: str | None = Field(None, description="The trained parser that writes the programs that questions lack.")
     train_splits: tuple[str, ...] = Field((), description="What to train on. By default the dataset says.")
     report_split: str | None = Field(None, description="What to score at the end. By default the dataset says.")
     heldout: float = Field(0.1, gt=0, lt=1, description="Share of training images that only choose the checkpoint.")
@@ -28,10 +31,12 @@ class RunConfig(Settings):
 
     matching: str = Field("soft", description="How true objects are matched to regions.")
     teacher_forcing: bool = Field(True, description="Feed modules the teacher's values as inputs.")
+    forcing: str = Field("linear", description="The forcing schedule.")
     forcing_start: Share = Field(1.0, description="Probability of a forced input in the first epoch.")
     forcing_decay: Share = Field(0.1, description="How much that probability falls each epoch.")
     multi_task: bool = Field(True, description="Put a loss on every step that has a true value.")
-    loss_weights: dict[str, NonNegativeFloat] = Field({}, description="Per value type; 1 where not given.")
+    losses: tuple[str, ...] = Field((), description="Loss terms that join the model's own.")
+    loss_weights: dict[str, NonNegativeFloat] = Field({}, description="Per value type or loss term; 1 by default.")
     balance_modules: bool = Field(True, description="A rare module weighs as much in the loss as a frequent one.")
     weak_teacher: bool = Field(False, description="Learn from the detector's labels, where regions have them.")
     synthesize: NonNegativeInt = Field(0, description="Questions to synthesize per training image with a scene graph.")
@@ -52,6 +57,7 @@ class RunConfig(Settings):
     workers: NonNegativeInt | None = Field(None, description="Loader processes. By default 0 on a CPU, up to 6 else.")
     cache_features: bool = Field(True, description="Off: encode each batch as it comes, and write no feature cache.")
     checkpoint_seconds: NonNegativeFloat = Field(120, description="Time between checkpoints inside an epoch.")
-    tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
+    callbacks: tuple[str, ...] = Field((), description="Callbacks that watch training, and may stop it.")
+    tensorboard: bool = Field(False, description="Adds the callback `tensorboard`, also to a resumed run.")
 
     settings: dict[str, dict[str, Any]] = Field({}, description="Plugins' settings, by declaration.")

@@ -1,6 +1,7 @@
 """What a plugin declares. Code that needs torch is named as "package.module:Name", and imported when first used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from string import Formatter
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -18,6 +19,10 @@ class Settings(BaseModel):
     """Base of a plugin's settings. `--set NAME.FIELD=VALUE` reaches them, where NAME is the declaration's."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    def unused(self, config: Any) -> dict[str, str]:
+        """The fields, or other `--set` keys, that cannot change this run, each with the reason. Giving one fails."""
+        return {}
 
 
 class Declaration(BaseModel):
@@ -55,6 +60,7 @@ class ModuleSpec(Declaration):
     phrase: str = Field("", description="Its wording: {0}, {1} stand for the inputs, and {NAME} for a slot.")
     single: tuple[int, ...] = Field((), description="Inputs that a synthesized question narrows to one object.")
     symmetric: bool = Field(False, description="The order of the inputs means nothing.")
+    answers: str | None = Field(None, description="A regular expression for the only answers that it can give.")
     symbolic: Code | None = Field(None, description="function(scene, *inputs, *arguments): the truth, or None.")
     neural: Code | None = Field(None, description="The body class for `model`.")
     model: str = "nmn"
@@ -68,6 +74,11 @@ class ModuleSpec(Declaration):
         slots = f"[{', '.join(slot.name for slot in self.slots)}]" if self.slots else ""
         inputs = f"({', '.join(self.inputs)})" if self.inputs else ""
         return f"{self.name}{slots}{inputs} -> {self.output}"
+
+    def option_answers(self, arguments: Sequence[str]) -> list[str]:
+        """The answers that a step with these arguments chooses between, if it has options."""
+        pairs = zip(self.slots, arguments, strict=True)
+        return [slot.answer(word) if slot.answer else word for slot, word in pairs if slot.option]
 
     def __getstate__(self) -> dict[Any, Any]:
         """Loader workers need the signature alone, and a spawned one could not import a file's or a notebook's code."""
@@ -128,6 +139,10 @@ class ValueTypeSpec(Declaration):
     truth: type = Field(description="What symbolic bodies return for it.")
     choices: tuple[Any, ...] = Field((), description="All its truths, if few: the teacher infers them from answers.")
     final: bool = Field(False, description="Programs end in this type.")
+    holds_objects: bool = Field(
+        default_factory=lambda fields: fields.get("truth") is frozenset,
+        description="Its truth is a set of the scene's objects, as an attention's is.",
+    )
 
 
 class MatcherSpec(Declaration):
@@ -164,6 +179,7 @@ class DatasetSpec(Declaration):
         ("attention", "boolean", "answer"), description="The modules, or plugins of modules, that its programs use."
     )
     encoders: dict[str, str] = Field({}, description="Per feature backend, the default `--encoder`.")
+    noisy: bool = Field(False, description="It is published with stray object ids and options, which are let pass.")
     defaults: dict[str, Any] = Field({}, description="Settings by their `--set` keys.")
     presets: dict[str, dict[str, Any]] = {}
 
@@ -173,8 +189,12 @@ class ModelSpec(Declaration):
 
     kind = "model"
 
-    network: Code = Field(description="A `Model` subclass.")
-    reads: frozenset[Reads]
+    extends: str | None = Field(None, description="The model that it inherits from; by default its base class's.")
+    network: Code = Field("", description="A `Model` subclass.")
+    reads: frozenset[Reads] = frozenset()
+    losses: tuple[str, ...] = Field(("multi-task",), description="The loss terms of a `ModularModel`.")
+    extractor: str | None = Field(None, description="The extractor whose regions it reads, unstandardised.")
+    open_vocabulary: bool = Field(False, description="It can read and answer with words that training never saw.")
     modules: tuple[str, ...] = Field((), description="The modules it runs, if it rewrites the dataset's programs.")
     presets: dict[str, dict[str, Any]] = {}
 
@@ -185,3 +205,59 @@ class ParserSpec(Declaration):
     kind = "parser"
 
     parser: Code = Field(description="A `Parser` subclass.")
+    trained: str | None = Field(None, description="The package whose folder `trained` holds this parser, ready to use.")
+
+
+class ExtractorSpec(Declaration):
+    """A way from a picture to its regions."""
+
+    kind = "extractor"
+
+    extractor: Code = Field(description="An `Extractor` subclass.")
+
+
+class ForcingSpec(Declaration):
+    """A schedule of teacher forcing."""
+
+    kind = "forcing schedule"
+
+    schedule: Code = Field(description="A `ForcingSchedule` subclass.")
+    uses: tuple[str, ...] = Field((), description="Those of `forcing_start` and `forcing_decay` that it reads.")
+
+
+class LossSpec(Declaration):
+    """A term of a modular model's loss."""
+
+    kind = "loss term"
+
+    term: Code = Field(description="A `LossTerm` subclass.")
+
+
+class CallbackSpec(Declaration):
+    """Code that runs at the start and end of training, and after each update and epoch."""
+
+    kind = "callback"
+
+    callback: Code = Field(description="A `Callback` subclass.")
+
+
+class CommandSpec(Declaration):
+    """A command of `nmn`."""
+
+    kind = "command"
+
+    command: Code = Field(description="A function with typer's annotations.")
+    examples: tuple[str, ...] = Field((), description="Command lines for its `--help`.")
+
+
+class RunSpec(Declaration):
+    """A run that needs no training. Its name stands wherever a run's folder can."""
+
+    kind = "run"
+
+    config: dict[str, Any] = Field(description="Its settings by their `--set` keys, `model` among them.")
+
+
+def absolute_if_here(name: str | None) -> str | None:
+    """For a setting that is a hub's name or a path: a run must find the path from any working folder."""
+    return str(path.resolve()) if name and (path := Path(name).expanduser()).exists() else name

@@ -21,6 +21,7 @@ class Example:
     answer: str | None = None
     objects: dict[int, tuple[str, ...]] = field(default_factory=dict)  # step -> ids of its true objects
     attribute_types: dict[str, str] = field(default_factory=dict)  # what the source reveals, such as red -> color
+    answers: tuple[str, ...] = ()  # each labeller's, where there are several; `answer` is then their commonest
 
 
 class QuestionRecord(BaseModel):
@@ -30,7 +31,7 @@ class QuestionRecord(BaseModel):
     image: RecordId
     question: str
     program: str | None = None
-    answer: Answer | None = None
+    answer: Answer | list[Answer] | None = None
     objects: dict[int, tuple[RecordId, ...]] = {}
     attribute_types: dict[Word, Word] = {}
 
@@ -41,7 +42,7 @@ class QuestionRecord(BaseModel):
             image=example.image,
             question=example.question,
             program=format_program(example.program) if example.program else None,
-            answer=example.answer,
+            answer=list(example.answers) or example.answer,
             objects=example.objects,
             attribute_types=example.attribute_types,
         )
@@ -50,6 +51,6 @@ class QuestionRecord(BaseModel):
         program = parse_program(self.program) if self.program and self.program.strip() else None
         if stray := [step for step in self.objects if not 0 <= step < len(program or ())]:
             raise NmnError(f"`objects` names step {stray[0]}, which the program does not have; steps count from 0")
-        return Example(
-            self.id, self.image, self.question, program, self.answer or None, self.objects, self.attribute_types
-        )
+        answers = tuple(filter(None, self.answer)) if isinstance(self.answer, list) else ()
+        answer = max(answers, key=answers.count, default=None) if isinstance(self.answer, list) else self.answer or None
+        return Example(self.id, self.image, self.question, program, answer, self.objects, self.attribute_types, answers)

@@ -1,13 +1,14 @@
 """Programs: typed graphs of steps."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
 from nmn_schemas.declarations import ModuleSpec
 from nmn_schemas.errors import NmnError, suggest
 from nmn_schemas.limits import MAX_ARGUMENT_CHARACTERS, MAX_DEPTH, MAX_STEPS
-from nmn_schemas.words import normal_word
+from nmn_schemas.words import NUMBERS, normal_word
 
 
 class Step(NamedTuple):
@@ -70,8 +71,8 @@ def _visit(index: int, steps: Sequence[Step], ordered: list[Step], places: dict[
     return places[index]
 
 
-def check_program(program: Program, modules: Mapping[str, ModuleSpec], result: str | None = "answer") -> Program:
-    """Type-checks a program, and returns it with module names spelt as declared."""
+def check_program(program: Program, modules: Mapping[str, ModuleSpec], final: Collection[str] = ("answer",)) -> Program:
+    """Type-checks a program, and returns it with module names spelt as declared. It must end in a `final` type."""
     checked: list[Step] = []
     outputs: list[str] = []
     for step in program:
@@ -94,8 +95,9 @@ def check_program(program: Program, modules: Mapping[str, ModuleSpec], result: s
                 )
         checked.append(step if step.module == spec.name else step._replace(module=spec.name))
         outputs.append(spec.output)
-    if result and outputs[-1] != result:
-        enders = [spec.name for spec in modules.values() if spec.output == result and spec.inputs == (outputs[-1],)]
+    if final and outputs[-1] not in final:
+        result = " or ".join(final)
+        enders = [spec.name for spec in modules.values() if spec.output in final and spec.inputs == (outputs[-1],)]
         remedy = f"; wrap it in a module such as {min(enders, key=lambda n: len(modules[n].slots))}" if enders else ""
         raise NmnError(f"the program must end in {result}, but {checked[-1].module} gives {outputs[-1]}{remedy}")
     return tuple(checked)
@@ -140,3 +142,14 @@ def sorted_options(step: Step, spec: ModuleSpec) -> Step:
     options = iter(sorted(word for word, is_free in zip(step.arguments, free, strict=True) if is_free))
     arguments = tuple(next(options) if is_free else word for word, is_free in zip(step.arguments, free, strict=True))
     return Step(step.module, arguments, step.inputs)
+
+
+def possible_answer(answer: str, last: Step, spec: ModuleSpec, check_options: bool = True) -> str | None:
+    """The answer as a program's last step would spell it, or None if that step cannot give it."""
+    if spec.answers and not re.fullmatch(spec.answers, answer):
+        answer = NUMBERS.get(answer, answer)
+        return answer if re.fullmatch(spec.answers, answer) else None
+    if not check_options or not (options := spec.option_answers(last.arguments)) or answer in options:
+        return answer
+    written = [word for slot, word in zip(spec.slots, last.arguments, strict=True) if slot.option]
+    return options[written.index(answer)] if answer in written else None

@@ -8,7 +8,7 @@ from typing import NoReturn, TypeVar
 
 from nmn_schemas.errors import NmnError
 from nmn_schemas.limits import MAX_DEPTH, MAX_PROGRAM_CHARACTERS
-from nmn_schemas.program import Program, ProgramBuilder
+from nmn_schemas.program import Program, ProgramBuilder, Step
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _DEFINITION = re.compile(r"([A-Za-z_]\w*)\s*=")
@@ -35,6 +35,11 @@ def format_program(program: Program) -> str:
             text = name
         texts.append(text)
     return "; ".join([*definitions, texts[-1]])
+
+
+def format_step(step: Step) -> str:
+    """The module and its arguments, without its inputs."""
+    return format_program((step._replace(inputs=()),))
 
 
 def parse_program(text: str) -> Program:

@@ -34,6 +34,9 @@ class SceneGraph(BaseModel):
     @model_validator(mode="after")
     def _check_objects(self) -> Self:
         ids = Counter(each.id for each in self.objects)
+        edges = [edge for each in self.objects for edge in each.box]
+        if max(edges, default=0) <= 1 < min(self.width, self.height) / 2 and any(edge % 1 for edge in edges):
+            raise ValueError("its boxes look like fractions of the image, and must be pixels")
         for each in self.objects:
             if ids[each.id] > 1:
                 raise ValueError(f"two objects have the id {each.id!r}")

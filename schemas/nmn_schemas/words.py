@@ -1,5 +1,6 @@
 """One spelling for words, so that case and spacing never matter."""
 
+import math
 import re
 import unicodedata
 from functools import lru_cache
@@ -8,6 +9,9 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_BOOLEANS = {"true": "yes", "false": "no"}
 
 
 @lru_cache(maxsize=1 << 16)
@@ -21,12 +25,16 @@ def normal_question(text: str) -> str:
 
 
 def normal_answer(answer: object) -> str:
-    """Booleans become yes or no, and numbers their digits."""
-    if isinstance(answer, bool):
-        return "yes" if answer else "no"
-    if not isinstance(answer, str | int | float):
+    """Booleans become yes or no, also as a spreadsheet spells them, and numbers become their digits."""
+    if not isinstance(answer, str | int | float) or isinstance(answer, float) and not math.isfinite(answer):
         raise ValueError(f"an answer must be text, a number or a boolean, not {answer!r}")
-    return normal_word(str(int(answer) if isinstance(answer, float) and answer.is_integer() else answer))
+    text = normal_word(str(int(answer) if isinstance(answer, float) and answer.is_integer() else answer))
+    return _BOOLEANS.get(text, text)
+
+
+def bare_answer(answer: str) -> str:
+    """An answer in normal form, less the mark that ends it as a sentence."""
+    return normal_answer(answer.rstrip(".! ") or answer)
 
 
 def normal_id(identifier: object) -> str:
@@ -40,6 +48,14 @@ def normal_id(identifier: object) -> str:
 def tokens(text: str) -> list[re.Match[str]]:
     """Words and punctuation marks, with their places in the text."""
     return list(_TOKEN.finditer(text))
+
+
+def question_tokens(question: str) -> list[str]:
+    return [token[0] for token in tokens(normal_question(question))]
+
+
+def has_words(question: str) -> bool:
+    return any(map(str.isalnum, question))
 
 
 Word = Annotated[str, AfterValidator(normal_word)]

@@ -1,13 +1,20 @@
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from nmn_schemas import Settings
+from nmn_schemas import LOCAL, RunConfig, Settings
 
 HEAD_SIZE = 32
 
 
-class CompactTransformer(Settings):
+class LocalSettings(Settings):
     """These shape `--encoder local` alone."""
 
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        if config.encoder == LOCAL and not config.init:
+            return {}
+        return dict.fromkeys(type(self).model_fields, "it shapes only a new --encoder local")
+
+
+class CompactTransformer(LocalSettings):
     hidden: PositiveInt = Field(128, multiple_of=HEAD_SIZE, description="The width of the local encoder.")
     layers: PositiveInt = Field(1, description="Its layers in each stack.")
     steps: PositiveInt | None = Field(

@@ -6,35 +6,29 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from nmn_core.encoding.pretrained import frozen_model, quiet_transformers
-from nmn_core.hardware import Hardware
-from nmn_core.network.products import frozen_linear
+from nmn_core import EncoderPreview, Hardware
+from nmn_core.kit import Pretrained, quiet_transformers, with_frozen_linears
 from nmn_schemas import NmnError
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
 
+def preview(pretrained: Pretrained) -> EncoderPreview:
+    size = pretrained.conversion_bytes
+    if not any((pretrained.path / name).is_file() for name in ("tokenizer.json", "vocab.txt")):
+        raise NmnError("it has no tokenizer that fits the model; save one into the same folder")
+    return EncoderPreview(pretrained.config.get("hidden_size"), cache_bytes=size)
+
+
 def load_frozen(path: Path, architecture: str, hardware: Hardware) -> tuple[Any, Any]:
     """The model and its tokenizer."""
-    model = frozen_model(path, architecture, hardware)
+    model = Pretrained(path).load(architecture, hardware)
     tokenizer = quiet_transformers().BertTokenizerFast.from_pretrained(path)
     if not len(SPECIAL_TOKENS) < len(tokenizer) <= model.config.vocab_size:
         raise NmnError("it has no tokenizer that fits the model; save one into the same folder")
-    for name, layer in list(model.named_modules()):
-        if type(layer) is nn.Linear:
-            model.set_submodule(name, _FrozenLinear(layer))
-    return model, tokenizer
-
-
-class _FrozenLinear(nn.Module):
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias
-
-    def forward(self, states: Tensor) -> Tensor:
-        return frozen_linear(states, self.weight, self.bias)
+    return with_frozen_linears(model), tokenizer
 
 
 class Pieces:

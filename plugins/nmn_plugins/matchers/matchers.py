@@ -4,8 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Matcher, logit
-from nmn_core.network.values import EPSILON
-from nmn_core.teaching.matching import best_boxes, near_boxes
+from nmn_core.kit import EPSILON
 
 NEVER = -1e4
 
@@ -14,7 +13,7 @@ class Soft(Matcher):
     """Regions are labelled one by one: a sigmoid and binary cross-entropy."""
 
     def match(self, iou: np.ndarray) -> np.ndarray:
-        return near_boxes(iou)
+        return self.near_boxes(iou)
 
     def activate(self, logits: Tensor, mask: Tensor) -> Tensor:
         return logits.sigmoid() * mask
@@ -31,7 +30,7 @@ class Hard(Matcher):
     """Regions compete: a softmax and cross-entropy, with one more slot, at logit 0, for "nothing"."""
 
     def match(self, iou: np.ndarray) -> np.ndarray:
-        return best_boxes(iou)
+        return self.best_boxes(iou)
 
     def activate(self, logits: Tensor, mask: Tensor) -> Tensor:
         # The softmax divided by its maximum.

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from nmn_schemas import NmnError, Program, ProgramBuilder
-from nmn_schemas.errors import suggest
-from nmn_schemas.words import normal_word
+from nmn_schemas import NmnError, Program, ProgramBuilder, normal_word, suggest
 
 ATTRIBUTE_TYPES = ("color", "material", "shape", "size")
 RELATIONS = {"left": "to the left of", "right": "to the right of", "front": "in front of", "behind": "behind"}

@@ -7,18 +7,22 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from nmn_core import Dataset, RegionFiles, Regions, RegionSource, cached
-from nmn_core.console import say, track
-from nmn_core.datasets.dataset import RECORD_ERRORS
-from nmn_core.datasets.pictures import find_picture
-from nmn_core.encoding.backbone import Backbone
-from nmn_core.encoding.region_parts import write_regions_in_parts
-from nmn_core.files import json_items, stamp
-from nmn_core.hardware import Hardware
+from nmn_core import (
+    Dataset,
+    Hardware,
+    RegionFiles,
+    RegionSource,
+    cached,
+    code_stamp,
+    find_picture,
+    stamp,
+    write_regions,
+)
+from nmn_core.kit import extracted, json_items, say, track
 from nmn_plugins.datasets.clevr.programs import convert
 from nmn_plugins.datasets.clevr.scenes import BOXES, image_id, scene_graph
-from nmn_schemas import Example, NmnError, SceneGraph
-from nmn_schemas.words import normal_answer, normal_id
+from nmn_plugins.extractors.backbone import Backbone
+from nmn_schemas import Example, NmnError, SceneGraph, normal_answer, normal_id
 
 Record = TypeVar("Record")
 HUMANS = "humans-"
@@ -62,18 +66,19 @@ class Clevr(Dataset):
         return self._read(path, "scenes", lambda record, _: scene_graph(record, settings.width, settings.height))
 
     def _read(self, path: Path | None, key: str, parse: Callable[[Any, int], Record]) -> Iterator[Record]:
-        place = -1
-        for place, record in enumerate(json_items(path, f"{key}.item") if path else ()):
-            try:
-                if not isinstance(record, dict):
-                    raise NmnError("it is not a JSON object")
-                parsed = parse(record, place)
-            except RECORD_ERRORS as error:
-                self.problem(path, f"{key}[{place}]", error)
-            else:
-                yield parsed
-        if path and place < 0:
+        if path is None:
+            return
+        if next(json_items(path, f"{key}.item"), ...) is ...:
             raise NmnError(f'{path} has no {key}. CLEVR lists them as {{"{key}": [...]}}.')
+
+        def parsed(entry: tuple[int, Any]) -> Record:
+            place, record = entry
+            if not isinstance(record, dict):
+                raise NmnError("it is not a JSON object")
+            return parse(record, place)
+
+        entries = enumerate(json_items(path, f"{key}.item"))
+        yield from self.records(path, ((f"{key}[{entry[0]}]", entry) for entry in entries), parsed)
 
     def _example(self, record: dict[str, Any], place: int) -> Example:
         example = Example(normal_id(record.get("question_index", place)), image_id(record), record["question"].strip())
@@ -83,7 +88,7 @@ class Clevr(Dataset):
             example.program, example.attribute_types = convert(
                 record["program"], self.options.operations, lambda name: self.installed[name].output
             )
-        return self.checked(example)
+        return example
 
     def picture(self, image: str) -> Image.Image | None:
         return next(filter(None, (find_picture(folder, image) for folder in self._picture_folders)), None)
@@ -101,16 +106,16 @@ class Clevr(Dataset):
         for split in sources:
             folders = [folder for folder in self._picture_folders if folder.name == split] or self._picture_folders
             key = [extractor, settings.width, settings.height, stamp([self._scenes[split], *folders])]
-            paths.append(cached("clevr-regions.h5", key, partial(self._extract, split, backbone, extractor, key)))
+            paths.append(cached("clevr-regions.h5", key, partial(self._extract, split, backbone, extractor)))
         return RegionFiles(paths)
 
-    def _extract(self, split: str, backbone: Backbone, extractor: str, key: object, path: Path) -> None:
-        def extract(graph: SceneGraph) -> tuple[str, Regions]:
-            boxes = np.array([each.box for each in graph.objects])
-            return graph.image, backbone.regions(self._picture_of(graph, split), boxes)
-
+    def _extract(self, split: str, backbone: Backbone, extractor: str, path: Path) -> None:
         say(f"Extracting {split} regions with {backbone.name}. Boxes from scene geometry give away objects' sizes.")
-        write_regions_in_parts(path, extractor, key, track(self.scenes(split), f"Extracting {split} regions"), extract)
+        pictures = (
+            (graph.image, self._picture_of(graph, split), np.array([each.box for each in graph.objects]))
+            for graph in track(self.scenes(split), f"Extracting {split} regions")
+        )
+        write_regions(path, extractor, extracted([extractor, code_stamp(Backbone)], pictures, backbone.regions))
 
     def _picture_of(self, graph: SceneGraph, split: str) -> Image.Image:
         picture = self.picture(graph.image)

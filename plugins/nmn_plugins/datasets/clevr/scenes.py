@@ -4,8 +4,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from nmn_plugins.datasets.clevr.programs import ATTRIBUTE_TYPES, RELATIONS
-from nmn_schemas import NmnError, SceneGraph
-from nmn_schemas.words import normal_id, normal_word
+from nmn_schemas import NmnError, SceneGraph, normal_id, normal_word
 
 FOCAL_LENGTH = 35 / 32  # of CLEVR's camera, in picture widths
 REACH = 1.3  # how far a box reaches from its object's centre, in radii: enough for a cube seen from above

@@ -3,7 +3,7 @@
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import DatasetSpec, Settings
+from nmn_schemas import DatasetSpec, RunConfig, Settings
 
 nmn_interface = 1
 
@@ -12,11 +12,15 @@ class DemoSettings(Settings):
     images: int = Field(2400, ge=2, description="Training images.")
     test_images: PositiveInt = Field(300, description="Test images.")
     questions: PositiveInt = Field(10, description="Questions per image.")
+    module_questions: NonNegativeInt = Field(3, description="Further questions per image for each module of --modules.")
     noise: float = Field(
         1.0, ge=0, le=4, description="How often the detector shifts, doubles, misses and invents boxes."
     )
     cogent: bool = Field(False, description="Test on pairs of colour and shape that training never shows.")
     seed: NonNegativeInt = Field(0, description="Fixes the pictures and questions.")
+
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        return {} if config.modules else {"module_questions": "--modules names no module"}
 
 
 @hookimpl

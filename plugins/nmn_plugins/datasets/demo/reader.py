@@ -1,55 +1,80 @@
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from nmn_core import cached, write_regions
-from nmn_core.console import say, track
-from nmn_core.datasets.dataset import DatasetOptions
-from nmn_core.datasets.export import PICTURES_NAME, REGIONS_NAME, write_split
-from nmn_core.datasets.synthesizer import Lexicon, Synthesizer
-from nmn_core.registry import code_stamp
-from nmn_core.seeds import seed_for
+from nmn_core import DatasetOptions, cached, code_stamp, write_regions
+from nmn_core.kit import JsonlLayout, Synthesizer, digest, say, text_hash, track
+from nmn_plugins.datasets.demo import DemoSettings
 from nmn_plugins.datasets.demo.detector import EXTRACTOR, detect
 from nmn_plugins.datasets.demo.world import draw_scene, render
 from nmn_plugins.datasets.jsonl.reader import Jsonl
-from nmn_schemas import Scene
+from nmn_schemas import Example, ModuleSpec, Scene, SceneGraph
+
+USUAL = DemoSettings()
 
 
 class Demo(Jsonl):
-    """Generates a `jsonl` dataset in the cache, and reads that."""
+    """Generates a `jsonl` dataset in the cache, and reads that. No setting gives one id to two different questions."""
 
     def __init__(self, options: DatasetOptions) -> None:
         super().__init__(options)
         modules = [
-            (spec.signature, spec.phrase, spec.single, code_stamp(spec.symbolic)) for spec in options.modules.values()
+            (spec.signature, spec.phrase, spec.single, spec.symmetric, _wording(spec), code_stamp(spec.symbolic))
+            for spec in options.modules.values()
         ]
-        self.root = cached("demo", [options.settings, modules, code_stamp(Demo)], self._generate)
+        self.root = cached(
+            "demo", [options.settings, modules, code_stamp(Synthesizer), code_stamp(JsonlLayout)], self._generate
+        )
 
     def _generate(self, folder: Path) -> None:
-        settings = self.options.settings
+        settings, layout = self.options.settings, JsonlLayout(folder)
         say(f"Generating the demo: {settings.images + settings.test_images:,} pictures and their questions")
-        (folder / PICTURES_NAME).mkdir(parents=True)
+        layout.pictures.mkdir(parents=True)
         regions = []
         for split, count in {"train": settings.images, "test": settings.test_images}.items():
             graphs = []
             for number in track(range(count), f"Rendering {split}", count):
-                image = f"{split}-{number}" + f"-seed{settings.seed}" * bool(settings.seed)
-                random = np.random.default_rng(seed_for("demo", image))
-                graphs.append(draw_scene(image, random, split if settings.cogent else None))
-                picture = render(graphs[-1])
-                picture.save(folder / PICTURES_NAME / f"{image}.png", compress_level=1)
-                regions.append(
-                    (
-                        image,
-                        detect(picture, np.array([each.box for each in graphs[-1].objects]), settings.noise, random),
-                    )
-                )
-            scenes = list(map(Scene, graphs))
-            synthesizer = Synthesizer(self.options.modules, Lexicon(scenes), (settings.seed, split))
-            examples = (
-                each
-                for scene in track(scenes, f"Asking about {split}", count)
-                for each in synthesizer.questions(scene, settings.questions)
-            )
-            write_split(folder, split, examples, graphs)
-        write_regions(folder / REGIONS_NAME, EXTRACTOR, regions)
+                graph, generator = self._drawn(split, number)
+                picture = render(graph)
+                picture.save(layout.pictures / f"{graph.image}.png", compress_level=1)
+                boxes = np.array([each.box for each in graph.objects])
+                regions.append((graph.image, detect(picture, boxes, settings.noise, generator)))
+                graphs.append(graph)
+            layout.write(split, self._questions(split, list(map(Scene, graphs))), graphs)
+        write_regions(layout.regions, EXTRACTOR, regions)
+
+    def _drawn(self, split: str, number: int) -> tuple[SceneGraph, np.random.Generator]:
+        settings = self.options.settings
+        image = f"{split}-{number}-seed{settings.seed}" if settings.seed else f"{split}-{number}"
+        generator = np.random.default_rng(text_hash(f"demo/{image}"))
+        return draw_scene(image, generator, split if settings.cogent else None), generator
+
+    def _questions(self, split: str, scenes: list[Scene]) -> Iterator[Example]:
+        """An added module's questions follow the demo's own, which they leave as they are."""
+        settings, modules, added = self.options.settings, self.options.modules, self.options.added_modules
+        tags = [
+            "cogent-" if settings.cogent else "",
+            f"{settings.questions}each-" if settings.questions != USUAL.questions else "",
+        ]
+        # The test's words come from the usual scenes, so that its size changes none of its questions.
+        worded = (
+            scenes
+            if split == "train"
+            else [Scene(self._drawn(split, number)[0]) for number in range(USUAL.test_images)]
+        )
+        own = Synthesizer(
+            {name: spec for name, spec in modules.items() if name not in added}, worded, (settings.seed, split)
+        )
+        for scene in track(scenes, f"Asking about {split}", len(scenes)):
+            yield from own.questions(scene, settings.questions, "".join(tags))
+        for name in (name for name in added if modules[name].symbolic and settings.module_questions):
+            synthesizer = Synthesizer(modules, worded, (settings.seed, split, name), using=name)
+            prefix = f"{''.join(tags)}{name}-{digest(added, settings.module_questions)[:4]}-"
+            for scene in track(scenes, f"Asking with {name}", len(scenes)):
+                yield from synthesizer.questions(scene, settings.module_questions, prefix)
+
+
+def _wording(spec: ModuleSpec) -> list[Any]:
+    return [slot.model_dump(exclude={"answer"}) for slot in spec.slots]

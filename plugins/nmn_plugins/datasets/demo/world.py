@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from nmn_schemas import GraphObject, SceneGraph
-from nmn_schemas.scene import DIRECTIONS
+from nmn_schemas import DIRECTIONS, GraphObject, SceneGraph
 
 SIDE = 160
 CELLS = 4

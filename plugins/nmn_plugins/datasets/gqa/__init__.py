@@ -17,6 +17,7 @@ def nmn_register(register: Register) -> None:
             files=tuple(folder + mark for folder in ("", "questions*/", "sceneGraphs/") for mark in _MARKS),
             train_splits=("train", "val"),
             report_splits=("testdev",),
+            noisy=True,
             presets={"paper": {"report_split": "testdev-all"}},
         )
     )

@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nmn_schemas import NmnError, Program, ProgramBuilder
-from nmn_schemas.words import normal_word
+from nmn_schemas import NmnError, Program, ProgramBuilder, normal_word
 
 _IDS = re.compile(r"\s*\(([\d,\s-]*)\)$")
 _NEGATED = re.compile(r"not\((.*)\)")

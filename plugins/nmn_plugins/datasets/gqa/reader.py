@@ -6,15 +6,12 @@ from typing import Any
 
 from PIL import Image
 
-from nmn_core import Dataset, RegionSource
-from nmn_core.datasets.dataset import RECORD_ERRORS
-from nmn_core.datasets.pictures import find_picture
-from nmn_core.files import json_entries
+from nmn_core import Dataset, RegionSource, find_picture
+from nmn_core.kit import json_entries
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions
-from nmn_plugins.datasets.gqa.scores import official_scores
-from nmn_schemas import Example, SceneGraph
-from nmn_schemas.words import normal_answer, normal_id, normal_word
+from nmn_plugins.datasets.gqa.scores import format_scores, official_scores
+from nmn_schemas import Example, SceneGraph, normal_answer, normal_id, normal_word
 
 _QUESTIONS = re.compile(r"([a-z]+)_(balanced|all)_questions(?:_\d+)?\.json")
 _OUT_OF_DISTRIBUTION = re.compile(r"ood_([a-z]+)_(all|head|tail)\.json")
@@ -47,13 +44,8 @@ class Gqa(Dataset):
 
     def examples(self, split: str) -> Iterator[Example]:
         for path in self._question_files.get(split, []):
-            for identifier, record in json_entries(path):
-                try:
-                    example = self._example(identifier, record)
-                except RECORD_ERRORS as error:
-                    self.problem(path, f"question {identifier!r}", error)
-                else:
-                    yield example
+            entries = ((f"question {key!r}", (key, record)) for key, record in json_entries(path))
+            yield from self.records(path, entries, lambda entry: self._example(*entry))
 
     def _example(self, identifier: str, record: dict[str, Any]) -> Example:
         answer = record.get("answer")
@@ -65,17 +57,12 @@ class Gqa(Dataset):
             )
         elif not example.question:
             raise ValueError("it has neither `question` nor `semantic`")
-        return self.checked(example)
+        return example
 
     def scenes(self, split: str) -> Iterator[SceneGraph]:
         for path in self._beside(split, "sceneGraphs"):
-            for image, record in json_entries(path):
-                try:
-                    graph = _scene_graph(image, record)
-                except RECORD_ERRORS as error:
-                    self.problem(path, f"image {image!r}", error)
-                else:
-                    yield graph
+            entries = ((f"image {key!r}", (key, record)) for key, record in json_entries(path))
+            yield from self.records(path, entries, lambda entry: _scene_graph(*entry))
 
     def regions(self, splits: list[str]) -> RegionSource | None:
         return find_regions(self.root, splits, self.options.regions, self.options.extractor)
@@ -86,6 +73,9 @@ class Gqa(Dataset):
     def scores(self, split: str, predictions: Mapping[str, str]) -> dict[str, Any]:
         choices = self._beside(split, "choices")
         return official_scores(self._question_files.get(split, []), choices[0] if choices else None, predictions)
+
+    def format_scores(self, scores: dict[str, Any]) -> str:
+        return format_scores(scores)
 
 
 def _scene_graph(image: str, record: dict[str, Any]) -> SceneGraph:

@@ -6,11 +6,9 @@ import h5py
 import numpy as np
 
 from nmn_core import RegionFiles, Regions, RegionSource
-from nmn_core.datasets.dataset import RECORD_ERRORS
-from nmn_core.files import json_entries
+from nmn_core.kit import json_entries
 from nmn_plugins.datasets.gqa.tsv import TSV, imported
-from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
+from nmn_schemas import NmnError, cause_of
 
 HDF5 = "gqa-objects"
 
@@ -69,8 +67,8 @@ class ObjectFiles(RegionSource):
                 )
                 self._places[image] = (name, int(row), float(info["width"]), float(info["height"]))
                 self.counts[image] = int(info["objectsNum"])
-            except RECORD_ERRORS as error:
-                raise NmnError(f"{index}, image {image!r}: {explain(error)}.") from error
+            except (KeyError, ValueError, TypeError) as error:
+                raise NmnError(f"{index}, image {image!r}: {cause_of(error)}.") from error
         self.files = [index, *(self.folder / name for name in sorted({place[0] for place in self._places.values()}))]
 
     def load(self, images: list[str], features: bool) -> list[Regions]:
@@ -85,6 +83,6 @@ class ObjectFiles(RegionSource):
                         loaded[image] = Regions(width, height, boxes[row, :count], values)
             except (OSError, KeyError, IndexError) as error:
                 raise NmnError(
-                    f"{self.folder / name} is missing or cut short ({explain(error)}). Download it again."
+                    f"{self.folder / name} is missing or cut short ({cause_of(error)}). Download it again."
                 ) from error
         return [loaded[image] for image in images]

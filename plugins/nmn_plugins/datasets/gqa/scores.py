@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from nmn_core.files import json_entries
-from nmn_schemas import NmnError
-from nmn_schemas.words import normal_answer
+from nmn_core.kit import json_entries, percent
+from nmn_schemas import NmnError, normal_answer
 
 COMMON_CHOICES = ["color", "material", "shape"]
 
@@ -115,3 +114,21 @@ def _distribution(balanced: dict[str, dict[str, Any]], predictions: Mapping[str,
         for group, counts in gold.items()
     )
     return weighted / sum(counts.total() for counts in gold.values()) / 100 if gold else None
+
+
+def format_scores(scores: dict[str, Any]) -> str:
+    """As GQA's own script lays them out."""
+    lines = [f"Official scores, over the {scores['questions']:,} balanced questions"]
+    for name in ("binary", "open", "accuracy", "consistency", "validity", "plausibility"):
+        lines.append(f"{name.title()}: {percent(scores[name], 2)}")
+    distribution = scores["distribution"]
+    lines.append("Distribution: " + ("n/a" if distribution is None else f"{distribution:.2f} (lower is better)"))
+    if scores["all_questions"]:
+        overall = percent(scores["all_accuracy"], 2)
+        lines.append(f"\nAccuracy over all {scores['all_questions']:,} questions, which is not official: {overall}")
+    for name, table in scores["breakdowns"].items():
+        lines.append(f"\nAccuracy / {name} {'number' if name in ('steps', 'words') else 'type'}:")
+        lines += [
+            f"  {key}: {percent(row['accuracy'], 2)} ({row['questions']} questions)" for key, row in table.items()
+        ]
+    return "\n".join(lines)

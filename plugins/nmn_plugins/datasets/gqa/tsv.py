@@ -10,14 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nmn_core import RegionFiles, Regions, cached, write_regions
-from nmn_core.cache import reserve
-from nmn_core.console import say, track
-from nmn_core.datasets.dataset import RECORD_ERRORS
-from nmn_core.files import stamp
-from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
-from nmn_schemas.words import normal_id, normal_word
+from nmn_core import RegionFiles, Regions, cached, stamp, write_regions
+from nmn_core.kit import reserve, say, track
+from nmn_schemas import NmnError, cause_of, normal_id, normal_word
 
 TSV = "lxmert-tsv"
 SURE_NAME, SURE_ATTRIBUTE = 0.15, 0.1  # the detector's confidence below which a label is left out
@@ -30,7 +25,7 @@ def imported(tables: list[Path], root: Path) -> RegionFiles:
         say(f"Importing {table}")
         with _reading(table):
             size = _imported_size(table)
-        reserve(path, size, table.name)
+        reserve(size, table.name)
         with _reading(table):
             write_regions(path, TSV, track(read_tsv(table, vocabularies), f"Importing {table.name}"))
 
@@ -49,7 +44,7 @@ def _reading(table: Path) -> Iterator[None]:
     try:
         yield
     except (NmnError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise NmnError(f"{table}: {explain(error)}. Download or extract it again.") from error
+        raise NmnError(f"{table}: {cause_of(error)}. Download or extract it again.") from error
 
 
 def _imported_size(table: Path) -> int:
@@ -77,8 +72,8 @@ def read_tsv(path: Path, vocabularies: list[Path]) -> Iterator[tuple[str, Region
                 continue
             try:
                 image, regions = _row(line.rstrip().split(b"\t"), words)
-            except RECORD_ERRORS as error:
-                problems.append(f"line {number} is damaged or cut short ({explain(error)})")
+            except (KeyError, ValueError, TypeError) as error:
+                problems.append(f"line {number} is damaged or cut short ({cause_of(error)})")
                 continue
             if problem := "it occurs twice" if image in images else regions.problem():
                 problems.append(f"line {number}, image {image!r}: {problem}")

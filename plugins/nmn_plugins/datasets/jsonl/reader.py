@@ -4,52 +4,51 @@ from typing import TypeVar
 
 from PIL import Image
 
-from nmn_core import Dataset, RegionFiles, RegionSource
-from nmn_core.datasets.dataset import RECORD_ERRORS
-from nmn_core.datasets.export import PICTURES_NAME, QUESTIONS_SUFFIX, REGIONS_NAME, SCENES_SUFFIX
-from nmn_core.datasets.pictures import find_picture
-from nmn_core.files import text_lines
-from nmn_schemas import Example, SceneGraph
-from nmn_schemas.example import QuestionRecord
+from nmn_core import Dataset, RegionFiles, RegionSource, find_picture
+from nmn_core.kit import JsonlLayout, text_lines
+from nmn_schemas import Example, NmnError, QuestionRecord, SceneGraph
 
 Record = TypeVar("Record")
 
 
 class Jsonl(Dataset):
+    @property
+    def layout(self) -> JsonlLayout:
+        return JsonlLayout(self.root)
+
     def splits(self) -> list[str]:
-        suffixes = (QUESTIONS_SUFFIX, SCENES_SUFFIX)
-        return sorted(
-            {path.name.removesuffix(suffix) for suffix in suffixes for path in self.root.glob(f"[!.]*{suffix}")}
-        )
+        return self.layout.splits()
 
     def files(self, split: str) -> list[Path]:
-        return [self.root / (split + suffix) for suffix in (QUESTIONS_SUFFIX, SCENES_SUFFIX)]
+        return [self.layout.questions(split), self.layout.scenes(split)]
+
+    def estimate(self, split: str) -> int:
+        if not (path := self.layout.questions(split)).exists():
+            return 0
+        with path.open("rb") as file:
+            start = file.readlines(1 << 16)
+        return path.stat().st_size * len(start) // max(1, sum(map(len, start)))
 
     def examples(self, split: str) -> Iterator[Example]:
-        return self._read(self.files(split)[0], self._example)
+        return self._read(self.layout.questions(split), self._example)
 
     def scenes(self, split: str) -> Iterator[SceneGraph]:
-        return self._read(self.files(split)[1], SceneGraph.model_validate_json)
+        return self._read(self.layout.scenes(split), SceneGraph.model_validate_json)
 
     def regions(self, splits: list[str]) -> RegionSource | None:
-        path = self.options.regions or self.root / REGIONS_NAME
+        path = self.options.regions or self.layout.regions
         return RegionFiles([path]) if path.exists() else None
 
     def picture(self, image: str) -> Image.Image | None:
-        return find_picture(self.root / PICTURES_NAME, image)
+        return find_picture(self.layout.pictures, image)
 
     def _example(self, line: str) -> Example:
         record = QuestionRecord.model_validate_json(line)
         try:
             return self.checked(record.example())
-        except RECORD_ERRORS as error:
-            raise ValueError(f"question {record.id!r}: {error}") from error
+        except NmnError as error:
+            raise NmnError(f"question {record.id!r}: {error}") from error
 
     def _read(self, path: Path, parse: Callable[[str], Record]) -> Iterator[Record]:
-        for number, line in text_lines(path) if path.exists() else ():
-            try:
-                record = parse(line)
-            except RECORD_ERRORS as error:
-                self.problem(path, f"line {number}", error)
-            else:
-                yield record
+        lines = text_lines(path) if path.exists() else ()
+        return self.records(path, ((f"line {number}", line) for number, line in lines), parse)

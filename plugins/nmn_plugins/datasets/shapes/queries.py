@@ -3,8 +3,7 @@
 import re
 from functools import cache
 
-from nmn_schemas import NmnError, Program, ProgramBuilder
-from nmn_schemas.limits import MAX_PROGRAM_CHARACTERS
+from nmn_schemas import MAX_PROGRAM_CHARACTERS, NmnError, Program, ProgramBuilder
 
 _TOKEN = re.compile(r"[()]|[^()\s]+")
 

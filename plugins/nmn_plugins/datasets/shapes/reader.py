@@ -4,12 +4,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from nmn_core import Dataset
-from nmn_core.datasets.dataset import DatasetOptions
-from nmn_core.files import text_lines
+from nmn_core import Dataset, DatasetOptions
+from nmn_core.kit import text_lines
 from nmn_plugins.datasets.shapes.queries import query_program
-from nmn_schemas import Example, NmnError
-from nmn_schemas.errors import explain
+from nmn_schemas import Example, NmnError, cause_of
 
 SUFFIXES = (".input.npy", ".query_str.txt", ".query", ".output")
 ANSWERS = {"true": "yes", "false": "no"}
@@ -76,7 +74,7 @@ class Shapes(Dataset):
             try:
                 pictures = np.lib.format.open_memmap(path, mode="r")
             except (OSError, ValueError) as error:
-                raise NmnError(f"{path} cannot be read: {explain(error).rstrip('.')}. Download it again.") from error
+                raise NmnError(f"{path} cannot be read: {cause_of(error).rstrip('.')}. Download it again.") from error
             if pictures.dtype != np.uint8 or pictures.ndim != 4 or pictures.shape[3] != 3:
                 raise NmnError(
                     f"{path} holds {pictures.dtype} {pictures.shape}. Save the pictures as uint8 (n, height, width, 3)."

@@ -4,12 +4,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from nmn_core import Corpus, Embedding, Encoder, Regions
-from nmn_core.encoding.pretrained import locate, quiet_transformers
-from nmn_core.hardware import Hardware
+from nmn_core import Corpus, Embedding, Encoder, EncoderPreview, Hardware, Regions
+from nmn_core.kit import Pretrained, quiet_transformers
 from nmn_plugins.features import masked_words, transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
-from nmn_schemas.words import normal_question
+from nmn_schemas import normal_question
 
 TEXTS_AT_ONCE = 256
 
@@ -21,7 +20,11 @@ class Bert(Encoder):
 
     @classmethod
     def locate(cls, name: str) -> Path:
-        return locate(name)
+        return Pretrained(name).require("bert").path
+
+    @classmethod
+    def preview(cls, path: Path) -> EncoderPreview:
+        return transformer.preview(Pretrained(path).require("bert"))
 
     def embed(self, texts: list[str], images: list[Regions] | None) -> Embedding:
         pieces = transformer.Pieces(self.tokenizer, texts, self.model.config.max_position_embeddings)

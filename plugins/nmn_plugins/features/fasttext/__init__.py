@@ -3,14 +3,13 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import FeatureSpec, Settings
+from nmn_plugins.features.local_settings import LocalSettings
+from nmn_schemas import FeatureSpec
 
 nmn_interface = 1
 
 
-class LocalFastText(Settings):
-    """These shape `--encoder local` alone."""
-
+class LocalFastText(LocalSettings):
     size: PositiveInt = Field(96, description="The size of the local vectors.")
     epochs: PositiveInt = Field(5, description="Passes over the questions.")
 

@@ -1,3 +1,4 @@
+import json
 import struct
 import zlib
 from pathlib import Path
@@ -6,19 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from nmn_core import Corpus, Embedding, Encoder, Regions, cached
-from nmn_core.arrays import Arrays, write_arrays
-from nmn_core.encoding.inputs import question_tokens
-from nmn_core.files import stamp
-from nmn_core.hardware import Hardware
-from nmn_core.seeds import text_hash
-from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
-from nmn_schemas.words import tokens
+from nmn_core import Corpus, Embedding, Encoder, Hardware, Regions, cached, stamp
+from nmn_core.kit import text_hash
+from nmn_schemas import NmnError, cause_of, question_tokens, tokens
 
 LOCAL_NAME = "model.bin"
 LOCAL_BUCKETS = 5000
-ROWS_AT_ONCE = 50_000
 
 
 class FastText(Encoder):
@@ -27,7 +21,9 @@ class FastText(Encoder):
     def __init__(self, path: Path, settings: Any, hardware: Hardware) -> None:
         super().__init__(path, settings, hardware)
         file = path / LOCAL_NAME if path.is_dir() else path
-        self.arrays = Arrays.open(cached("fasttext.h5", stamp([file]), lambda target: _convert(file, target)))
+        folder = cached("fasttext", stamp([file]), lambda target: _convert(file, target))
+        self.arrays = {path.stem: np.load(path, mmap_mode="r") for path in folder.glob("*.npy")}
+        self.notes = json.loads((folder / "notes.json").read_bytes())
         self._known: dict[str, np.ndarray] = {}
 
     @classmethod
@@ -48,7 +44,7 @@ class FastText(Encoder):
             place = np.searchsorted(arrays["hashes"], key)
             if place < len(arrays["hashes"]) and arrays["hashes"][place] == key:
                 self._known[word] = arrays["vectors"][arrays["rows"][place]]
-            elif subwords := _subwords(word, arrays.notes):
+            elif subwords := _subwords(word, self.notes):
                 self._known[word] = arrays["subwords"][subwords].mean(axis=0)
             else:
                 self._known[word] = np.zeros_like(arrays["vectors"][0])
@@ -94,12 +90,10 @@ def _convert(file: Path, target: Path) -> None:
             vectors, notes = KeyedVectors.load_word2vec_format(str(file), encoding="utf-8-sig"), {}
             matrices = {"vectors": vectors.vectors}
     except (ValueError, EOFError, AssertionError, NotImplementedError, struct.error, zlib.error) as error:
-        raise NmnError(f"it is not a whole fastText .bin or .vec file ({explain(error)})") from error
+        raise NmnError(f"it is not a whole fastText .bin or .vec file ({cause_of(error)})") from error
     hashes = np.array([text_hash(word or "") for word in vectors.index_to_key])
     order = np.argsort(hashes, kind="stable")
-    rows = (
-        {name: matrix[at : at + ROWS_AT_ONCE]}
-        for name, matrix in matrices.items()
-        for at in range(0, len(matrix), ROWS_AT_ONCE)
-    )
-    write_arrays(target, [{"hashes": hashes[order], "rows": order}, *rows], notes)
+    target.mkdir()
+    for name, matrix in (matrices | {"hashes": hashes[order], "rows": order}).items():
+        np.save(target / f"{name}.npy", matrix)
+    (target / "notes.json").write_text(json.dumps(notes), encoding="utf-8")

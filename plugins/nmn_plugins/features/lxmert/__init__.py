@@ -5,6 +5,7 @@ from nmn_plugins.features.local_settings import CompactTransformer
 from nmn_schemas import FeatureSpec
 
 nmn_interface = 1
+PUBLISHED = "unc-nlp/lxmert-base-uncased"
 
 
 @hookimpl
@@ -14,7 +15,7 @@ def nmn_register(register: Register) -> None:
             name="lxmert",
             summary="Cross-modal word and region vectors from LXMERT.",
             encoder=f"{__name__}.encoder:Lxmert",
-            published="unc-nlp/lxmert-base-uncased",
+            published=PUBLISHED,
             cross_modal=True,
             extractor="lxmert-tsv",
             extractor_download="vg_gqa_obj36.tsv and gqa_testdev_obj36.tsv, as the LXMERT repository describes",

@@ -5,12 +5,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core import Corpus, Embedding, Encoder, Regions
-from nmn_core.encoding.pretrained import locate
-from nmn_core.hardware import Hardware
+from nmn_core import Corpus, Embedding, Encoder, EncoderPreview, Hardware, Regions
+from nmn_core.kit import Pretrained
 from nmn_plugins.features import transformer
+from nmn_plugins.features.lxmert import PUBLISHED
 from nmn_plugins.features.lxmert.pretraining import pretrain_lxmert, stack_regions
 from nmn_schemas import NmnError
+
+PUBLISHED_SHAPE = {
+    "hidden_size": 768,
+    "vocab_size": 30522,
+    "visual_feat_dim": 2048,
+    "l_layers": 9,
+    "r_layers": 5,
+    "x_layers": 5,
+}
 
 
 class Lxmert(Encoder):
@@ -23,7 +32,19 @@ class Lxmert(Encoder):
 
     @classmethod
     def locate(cls, name: str) -> Path:
-        return locate(name)
+        return Pretrained(name).require("lxmert").path
+
+    @classmethod
+    def preview(cls, path: Path) -> EncoderPreview:
+        """No LXMERT of the published shape has been trained on anything but its regions and its images."""
+        pretrained = Pretrained(path).require("lxmert")
+        config = PUBLISHED_SHAPE | pretrained.config  # transformers' defaults are that shape.
+        published = (
+            config.items() >= PUBLISHED_SHAPE.items()
+            or str(config.get("_name_or_path")).startswith(PUBLISHED.removesuffix("base-uncased"))
+            or pretrained.is_copy_of(PUBLISHED)
+        )
+        return transformer.preview(pretrained)._replace(feature_size=config["visual_feat_dim"], published=published)
 
     @classmethod
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:

@@ -8,14 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core import Corpus, Regions
-from nmn_core.encoding.feature_store import Scaling
-from nmn_core.encoding.pretrained import quiet_transformers
-from nmn_core.hardware import Hardware
+from nmn_core import Corpus, Hardware, Regions
+from nmn_core.kit import quiet_transformers
 from nmn_plugins.features import masked_words, transformer
 from nmn_plugins.features.local_settings import HEAD_SIZE
 from nmn_plugins.features.masked_words import IGNORED, MASKED
-from nmn_schemas.words import normal_question
+from nmn_schemas import normal_question
 
 MISMATCHED = 0.25
 IMAGES_KEPT = 4096
@@ -36,8 +34,7 @@ def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardw
     questions, source = corpus.questions, corpus.regions
     assert source
     transformers, tokenizer = quiet_transformers(), masked_words.local_tokenizer(corpus)
-    images = [questions.images[index] for index in np.unique(questions.image[corpus.rows])]
-    mean, scale = map(torch.from_numpy, Scaling.fit(source, images))
+    mean, scale = map(torch.from_numpy, corpus.scaling())
     answers = np.unique(questions.answer[corpus.rows])
     config = transformers.LxmertConfig(
         vocab_size=len(tokenizer),

@@ -11,6 +11,7 @@ nmn_interface = 1
 NAME = "classic-nmn"
 HEATMAP = "heatmap"
 GRID = 4
+MODULES = ("Attend", "ReAttend", "Combine", "Classify", "Measure")
 
 
 class ClassicSettings(Settings):
@@ -60,7 +61,8 @@ def nmn_register(register: Register) -> None:
             summary="The original module network: heat maps from pixels, learned from answers alone.",
             network=f"{__name__}.network:Network",
             reads=frozenset({"program", "pixels", "tokens"}),
-            modules=tuple(module.name for module in modules),
+            modules=MODULES,
+            losses=(),
             settings=ClassicSettings,
         ),
     )

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core import Batch, Call, Parts, logit
-from nmn_core.network.schedule import Group
-from nmn_core.network.values import EPSILON
+from nmn_core import Batch, Call, Group, Parts, logit
+from nmn_core.kit import EPSILON
 from nmn_schemas import ModuleSpec
 
 # Heat lies in [0, 1], so the weights that read it must grow large. Scaling them lets Adam's small steps get there.

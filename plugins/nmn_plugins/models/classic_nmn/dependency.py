@@ -4,9 +4,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from nmn_plugins.models.classic_nmn.layouts import Node
-from nmn_schemas import NmnError
-from nmn_schemas.limits import MAX_STEPS
-from nmn_schemas.words import normal_question
+from nmn_schemas import MAX_STEPS, NmnError, normal_question
 
 PIPELINE = "en_core_web_sm"
 MOST_TOKENS = 2 * MAX_STEPS

@@ -3,9 +3,8 @@
 import re
 from typing import NamedTuple
 
-from nmn_core.registry import registry
-from nmn_plugins.models.classic_nmn import HEATMAP
-from nmn_schemas import ModuleSpec, Program, ProgramBuilder, Step
+from nmn_plugins.models.classic_nmn import MODULES
+from nmn_schemas import Program, ProgramBuilder, Step
 
 # These ask yes or no, but what they compare is in the picture and not in a heat map.
 COMPARISONS = ("Same", "Different", "SameAll", "DifferentAll")
@@ -47,7 +46,7 @@ def layout(root: Node, measured: bool) -> Program:
 
 
 def is_layout(program: Program) -> bool:
-    return any(registry().get(ModuleSpec, step.module).output == HEATMAP for step in program)
+    return any(step.module in MODULES for step in program)
 
 
 def program_layout(program: Program) -> Program:

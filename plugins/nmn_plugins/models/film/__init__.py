@@ -1,11 +1,9 @@
 """FiLM: a convolutional network whose feature maps the question scales and shifts. It needs no program."""
 
-from pathlib import Path
-
 from pydantic import Field, PositiveInt, field_validator
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import ModelSpec, Settings
+from nmn_schemas import ModelSpec, Settings, absolute_if_here
 
 nmn_interface = 1
 
@@ -24,11 +22,7 @@ class FilmSettings(Settings):
     hidden: PositiveInt = Field(256, description="The size of the classifier's hidden layer.")
     dropout: float = Field(0.0, ge=0, lt=1, description="On the question's vector and in the classifier.")
 
-    @field_validator("backbone")
-    @classmethod
-    def _absolute(cls, name: str | None) -> str | None:
-        """So that the run finds a local ResNet from any folder."""
-        return str(path.resolve()) if name and (path := Path(name).expanduser()).is_dir() else name
+    _absolute = field_validator("backbone")(absolute_if_here)
 
 
 PAPER = {

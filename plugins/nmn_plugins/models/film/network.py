@@ -5,11 +5,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Batch, Blueprint, Model, Result
-from nmn_core.encoding.inputs import Inputs
-from nmn_core.network.model import DataSize
-from nmn_core.network.raw_layers import QuestionEncoder, centred, with_coordinates
+from nmn_core import Batch, Blueprint, DataSize, Inputs, Model, Result
 from nmn_plugins.models.film.resnet import ResNetFeatures
+from nmn_plugins.models.raw_layers import QuestionEncoder, centred, with_coordinates
 from nmn_schemas import RunConfig
 
 ENOUGH_QUESTIONS = 264_000
@@ -68,6 +66,7 @@ class Network(Model):
         )
         self.perceive: nn.Module
         if settings.backbone:
+            self.repeatable = False
             self.perceive = ResNetFeatures(settings.backbone, blueprint.config.precision)
             self.stem = convolution(self.perceive.channels + 2, channels, 3)
         else:
@@ -103,7 +102,7 @@ class Network(Model):
         }
 
     def collate(self, inputs: Inputs) -> Callable[..., Batch]:
-        if isinstance(self.perceive, ResNetFeatures) and inputs.cached and inputs.imagery.picture_key:
+        if isinstance(self.perceive, ResNetFeatures):
             return self.perceive.collate(inputs)
         return inputs.batch
 

@@ -1,22 +1,14 @@
 """A frozen ResNet's features in place of learned ones."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Batch
-from nmn_core.arrays import Arrays
-from nmn_core.encoding.backbone import Backbone
-from nmn_core.encoding.block_cache import Block, fill_blocks
-from nmn_core.encoding.feature_store import from_bits, to_bits
-from nmn_core.encoding.inputs import Inputs
-from nmn_core.hardware import Hardware
+from nmn_core import Batch, Hardware, Inputs, code_stamp
+from nmn_plugins.extractors.backbone import Backbone
 from nmn_schemas import NmnError
-
-PICTURES_PER_BLOCK = 32
 
 
 class ResNetFeatures(nn.Module):
@@ -50,21 +42,6 @@ class ResNetFeatures(nn.Module):
 
     def collate(self, inputs: Inputs) -> Callable[[np.ndarray], Batch]:
         """Caches each picture's maps, which every question about it would otherwise compute again in every epoch."""
-        backbone, images = self.backbone, inputs.questions.images
-        _, asking = np.unique(inputs.questions.image, return_index=True)
-
-        def compute(first: int, last: int) -> Block:
-            pixels = inputs.batch(asking[first:last]).pixels
-            assert pixels is not None
-            return {"maps": (first, to_bits(backbone.grids(pixels).permute(0, 2, 3, 1)))}
-
-        size, hardware = inputs.senses.picture_size, backbone.hardware
-        key = [inputs.imagery.picture_key, images, size, backbone.fingerprint, hardware.precision, hardware.device.type]
-        layout = {"maps": ((len(images), *compute(0, 1)["maps"][1].shape[1:]), np.int16)}
-        return partial(_with_maps, inputs, fill_blocks("maps", key, layout, len(images), PICTURES_PER_BLOCK, compute))
-
-
-def _with_maps(inputs: Inputs, stored: Arrays, rows: np.ndarray) -> Batch:
-    batch = inputs.batch(rows)
-    batch.pixels = from_bits(stored["maps"][inputs.questions.image[rows]]).permute(0, 3, 1, 2)
-    return batch
+        backbone, hardware = self.backbone, self.backbone.hardware
+        key = [backbone.fingerprint, code_stamp(Backbone), hardware.precision, hardware.device.type]
+        return inputs.with_maps(key, backbone.grids)

@@ -4,8 +4,7 @@ from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
 from nmn_plugins.models.nmn.experiments import PAPER, PLAIN, TABLES
-from nmn_schemas import ModelSpec, Settings
-from nmn_schemas.config import Share
+from nmn_schemas import ModelSpec, Settings, Share
 
 nmn_interface = 1
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nmn_core.network.model import DataSize
+from nmn_core import DataSize
 
 FEW_IMAGES = 1500  # below this, a model that reads detector features learns its training images by heart
 ENOUGH_QUESTIONS = 20_000

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nmn_schemas.ablation import AblationSpec
+from nmn_schemas import AblationSpec
 
 # The paper's model, with none of our additions. Sizes and schedules still follow the data.
 PLAIN: dict[str, Any] = {

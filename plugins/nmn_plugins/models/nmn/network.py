@@ -6,12 +6,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core import Batch, Blueprint, Call, ModularModel, RegionCall, RegionParts, Result
-from nmn_core.encoding.inputs import Inputs
-from nmn_core.network.layers import RegionContext
-from nmn_core.network.model import DataSize
-from nmn_core.network.schedule import Group
-from nmn_core.teaching.multi_task_loss import Losses
+from nmn_core import (
+    Batch,
+    Blueprint,
+    Call,
+    DataSize,
+    Group,
+    Inputs,
+    Losses,
+    ModularModel,
+    RegionCall,
+    RegionParts,
+    Result,
+)
+from nmn_core.kit import RegionContext
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 from nmn_schemas import RunConfig
 
@@ -45,7 +53,7 @@ class Network(ModularModel):
 
     def prepare(self, inputs: Inputs, rows: np.ndarray) -> None:
         """Encoders put all words in a narrow cone, so text vectors are standardised over the vocabulary."""
-        features, vocabulary = inputs.senses.features, self.blueprint.vocabulary
+        features, vocabulary = inputs.input_spec.features, self.blueprint.vocabulary
         assert features
         if not self.blueprint.config.init:
             words = features.words(vocabulary.words + vocabulary.answers)

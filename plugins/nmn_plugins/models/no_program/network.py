@@ -3,8 +3,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from nmn_core import Batch, Blueprint, Model, Projection, Result
-from nmn_core.network.model import DataSize
+from nmn_core import Batch, Blueprint, DataSize, Model, Projection, Result
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 from nmn_schemas import RunConfig
 

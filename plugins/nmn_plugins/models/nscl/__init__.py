@@ -3,8 +3,7 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import BodySpec, ModelSpec, ParserSpec, Settings
-from nmn_schemas.config import Share
+from nmn_schemas import BodySpec, CommandSpec, ModelSpec, ParserSpec, Settings, Share
 
 nmn_interface = 1
 MODULES = (
@@ -56,6 +55,14 @@ def nmn_register(register: Register) -> None:
             summary="NS-CL's semantic parser, trained from answers alone by REINFORCE.",
             parser=f"{__name__}.reinforce:ReinforcedParser",
             settings=ReinforceSettings,
+        ),
+        CommandSpec(
+            name="concepts",
+            summary=(
+                "List the concepts that a concept learner sees in an image, or score them against the scene graphs."
+            ),
+            command=f"{__name__}.command:concepts",
+            examples=("nmn concepts runs/nscl test-0", "nmn concepts runs/clevr --split val"),
         ),
         *(BodySpec(model="nscl", module=name, neural=f"{__name__}.bodies:{name}") for name in MODULES),
     )

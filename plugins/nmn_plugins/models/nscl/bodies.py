@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Exact, FixedBody, Parts, logit
-from nmn_core.network.counting import answer_numbers
-from nmn_core.network.values import EPSILON
+from nmn_core.kit import EPSILON
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.perception import none_of
 from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE
@@ -20,6 +19,7 @@ from nmn_plugins.modules.attention.neural import Scene as Scene
 from nmn_plugins.modules.attention.neural import Union as Union
 from nmn_plugins.modules.boolean.neural import And as And
 from nmn_plugins.modules.boolean.neural import Or as Or
+from nmn_plugins.modules.counting import answer_numbers
 
 
 def unique(attention: Tensor) -> Tensor:

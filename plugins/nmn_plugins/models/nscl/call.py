@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from nmn_core import Batch, Call
-from nmn_core.network.schedule import Group
+from nmn_core import Batch, Call, Group
 from nmn_plugins.models.nscl.perception import MARGIN, SHARPNESS, Percepts
 from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE, Taxonomy
 from nmn_schemas import ModuleSpec

@@ -11,14 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import rnn
 
-from nmn_core.encoding.inputs import FIRST_TOKEN
-from nmn_core.files import read_record, write_text
-from nmn_core.learning.training_set import TrainingSet
-from nmn_core.parsers.parsing import Parser, ParserBlueprint, has_words, parser_examples
-from nmn_plugins.models.nscl.reading import Reading, Wordbook
+from nmn_core import Parser, ParserBlueprint, TrainingSet
+from nmn_core.kit import read_record, write_text
+from nmn_plugins.models.nscl.reading import ConceptMentions, Wordbook
 from nmn_plugins.models.nscl.writers import Writer
-from nmn_schemas import Example, Program
-from nmn_schemas.declarations import DOMAINS
+from nmn_schemas import DOMAINS, Example, Program, Vocabulary, has_words
 
 WORDBOOK = "wordbook.json"
 NEVER = -1e4
@@ -41,7 +38,7 @@ class GruParser(Parser):
         super().__init__(blueprint)
         width = blueprint.settings.width
         self.wordbook = read_record(blueprint.files / WORDBOOK, Wordbook)
-        self.tokens = nn.Embedding(FIRST_TOKEN + len(self.wordbook.tokens), width)
+        self.tokens = nn.Embedding(Vocabulary.first_token + len(self.wordbook.tokens), width)
         self.domains = nn.Embedding(1 << len(DOMAINS), width)
         self.encoder = nn.GRU(width, width // 2, batch_first=True, bidirectional=True)
         self.outputs = nn.Linear(width, len(self.grammar.symbols) + len(self.wordbook.arguments))
@@ -75,7 +72,7 @@ class GruParser(Parser):
     @classmethod
     def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, str]]:
         """The words that can be arguments, each with a domain."""
-        for example in parser_examples(training.questions, training.rows, blueprint.grammar):
+        for example in blueprint.examples(training.questions, training.rows):
             for step in example.program or ():
                 slots = blueprint.grammar.modules[step.module].slots
                 yield from zip(step.arguments, (slot.domain for slot in slots), strict=True)
@@ -91,7 +88,7 @@ class GruParser(Parser):
 
         return -self.write(readings, 1, follow).log_probabilities.mean()
 
-    def _script(self, reading: Reading, program: Program) -> list[int]:
+    def _script(self, reading: ConceptMentions, program: Program) -> list[int]:
         writer, outputs = Writer(self.grammar, self.wordbook, reading), []
         for choice in self.grammar.spell(program):
             outputs.append(writer.output_for(choice))
@@ -102,7 +99,7 @@ class GruParser(Parser):
         written = self.write(list(map(self.wordbook.read, questions)), 1, lambda scores: scores.argmax(dim=1))
         return [writer.draft.program for writer in written.writers]
 
-    def _encode(self, readings: list[Reading]) -> tuple[Tensor, Tensor, Tensor]:
+    def _encode(self, readings: list[ConceptMentions]) -> tuple[Tensor, Tensor, Tensor]:
         """The units' vectors, where there are units, and the whole question's vector."""
         tokens, domains = (
             rnn.pad_sequence([torch.tensor(each) for each in column], batch_first=True).to(self.used.device)
@@ -113,12 +110,12 @@ class GruParser(Parser):
         states, ends = self.encoder(rnn.pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False))
         return rnn.pad_packed_sequence(states, batch_first=True)[0] + embedded, tokens > 0, torch.cat(list(ends), dim=1)
 
-    def write(self, readings: list[Reading], tries: int, choose: Chooser) -> Written:
+    def write(self, readings: list[ConceptMentions], tries: int, choose: Chooser) -> Written:
         """The matrices are too small to gain from bfloat16."""
         with torch.autocast(self.used.device.type, enabled=False):
             return self._write(readings, tries, choose)
 
-    def _write(self, readings: list[Reading], tries: int, choose: Chooser) -> Written:
+    def _write(self, readings: list[ConceptMentions], tries: int, choose: Chooser) -> Written:
         units, present, state = self._encode(readings)
         writers = [self.writer(self.grammar, self.wordbook, each) for each in readings for _ in range(tries)]
         count, fixed, device = len(writers), self.outputs.out_features, units.device

@@ -5,13 +5,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core import Batch, Blueprint, Call, ModularModel, Parts
-from nmn_core.encoding.inputs import Inputs
-from nmn_core.network.executor import Trace
-from nmn_core.network.model import DataSize
-from nmn_core.network.schedule import Group
-from nmn_core.scores.concepts import Concepts, ListsConcepts
+from nmn_core import Batch, Blueprint, Call, DataSize, Group, Inputs, ModularModel, Parts, Trace
 from nmn_plugins.models.nscl.call import ConceptCall
+from nmn_plugins.models.nscl.concepts import Concepts, ListsConcepts
 from nmn_plugins.models.nscl.perception import Perception, Percepts
 from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
 from nmn_schemas import RunConfig
@@ -52,7 +48,7 @@ class ConceptLearner(ModularModel, ListsConcepts):
 
     def difficulty(self, inputs: Inputs) -> np.ndarray:
         """Few objects and short questions come first, and relations once there are attributes to build on."""
-        questions, source = inputs.questions, inputs.imagery.regions
+        questions, source = inputs.questions, inputs.image_source.regions
         assert source
         objects = np.array([source.counts[image] for image in questions.images])[questions.image]
         slots = [self.blueprint.modules[name].slots for name in questions.modules]

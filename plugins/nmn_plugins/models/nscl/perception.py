@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core import Blueprint
-from nmn_core.network.batch import RegionBatch, once_per_image
-from nmn_core.network.geometry import POSITION_SIZE, RELATION_SIZE, box_overlaps, positions, relative
+from nmn_core import POSITION_SIZE, Blueprint, RegionBatch, positions
 from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
+from nmn_plugins.modules.geometry import RELATION_SIZE, box_overlaps, relative
 
 MARGIN = 0.15  # the cosine at which a concept is as likely as not
 SHARPNESS = 8.0  # 1 / temperature, before training
@@ -54,7 +53,7 @@ class Perception(nn.Module):
             # One mask serves all of an image's regions. Drawing one for each would take a third of the time.
             looks = self.look(regions.features * self.dropout(torch.ones_like(regions.features[:, :1])))
         else:
-            looks = once_per_image(self.look, regions.features, regions.repeats)
+            looks = regions.per_image(self.look)
         hidden = torch.cat([looks, self.place(positions(regions.boxes))], dim=2)
         embedded = self.operators(hidden).float().unflatten(2, (self.operator_count, -1))
         embeddings = functional.normalize(embedded, dim=3)

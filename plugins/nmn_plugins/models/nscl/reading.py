@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from nmn_core.encoding.inputs import FIRST_TOKEN, question_tokens
-from nmn_schemas import Slot
-from nmn_schemas.declarations import DOMAINS, Domain
+from nmn_schemas import DOMAINS, Domain, Slot, Vocabulary, question_tokens
 
 UNKNOWN_TOKEN = 1
 
 
-class Reading(NamedTuple):
+class ConceptMentions(NamedTuple):
     """A question as units: a concept of any number of words, or another word."""
 
     units: list[str]
@@ -39,7 +37,7 @@ class Wordbook(BaseModel):
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {token: number for number, token in enumerate(self.tokens, FIRST_TOKEN)}
+        return {token: number for number, token in enumerate(self.tokens, Vocabulary.first_token)}
 
     def units(self, question: str) -> list[str]:
         """The longest concept wins, so "to the left of" is not a mention of "left"."""
@@ -51,9 +49,9 @@ class Wordbook(BaseModel):
             at += len(span)
         return units
 
-    def read(self, question: str) -> Reading:
+    def read(self, question: str) -> ConceptMentions:
         units = self.units(question)
-        return Reading(
+        return ConceptMentions(
             units,
             [self._numbers.get(unit, UNKNOWN_TOKEN) for unit in units],
             [sum(1 << DOMAINS.index(domain) for domain in self.concepts.get(unit, ())) for unit in units],

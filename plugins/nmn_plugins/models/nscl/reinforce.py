@@ -7,11 +7,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from nmn_core.datasets.synthesizer import Lexicon
-from nmn_core.learning.training_set import TrainingSet
-from nmn_core.parsers.parsing import ParserBlueprint
+from nmn_core import ParserBlueprint, TrainingSet
+from nmn_core.kit import Synthesizer
 from nmn_plugins.models.nscl.gru import NEVER, GruParser
-from nmn_plugins.models.nscl.judges import Attempt, RunJudge, SceneJudge
+from nmn_plugins.models.nscl.rewards import Attempt, RunReward, SceneReward
 from nmn_plugins.models.nscl.writers import FaithfulWriter
 from nmn_schemas import Example, NmnError, Scene
 
@@ -24,7 +23,7 @@ class ReinforcedParser(GruParser):
     writer = FaithfulWriter
     embeds_concepts = False  # It sees only their domains, so what it finds for "red" holds for "blue".
     updates: Tensor
-    judge: Callable[[list[Attempt]], list[bool]]
+    reward: Callable[[list[Attempt]], list[bool]]
 
     def __init__(self, blueprint: ParserBlueprint) -> None:
         super().__init__(blueprint)
@@ -39,22 +38,23 @@ class ReinforcedParser(GruParser):
     def concepts(cls, blueprint: ParserBlueprint, training: TrainingSet) -> Iterator[tuple[str, str]]:
         """As in the paper, the parser is told which words are concepts. No program is read for that."""
         heldout = set(training.heldout_images)
-        lexicon = Lexicon(Scene(training.scenes[image]) for image in training.scenes if image not in heldout)
-        if not lexicon.words:
+        scenes = (Scene(training.scenes[image]) for image in training.scenes if image not in heldout)
+        found = Synthesizer({}, scenes, 0).words
+        if not found.by_domain:
             raise NmnError(
                 f"{training.data.location} has no scene graphs to take concept words from. "
                 "Train from programs with --parser gru."
             )
-        yield from ((word, domain) for domain, words in lexicon.words.items() for word in words)
-        yield from ((word, "attribute") for word in lexicon.types)
-        yield from ((word, "attribute type") for word in lexicon.by_type)
+        yield from ((word, domain) for domain, words in found.by_domain.items() for word in words)
+        yield from ((word, "attribute") for word in found.types)
+        yield from ((word, "attribute type") for word in found.by_type)
         slots = [slot for spec in blueprint.grammar.specs for slot in spec.slots]
         yield from ((word, slot.domain) for slot in slots for word in slot.values)
 
     def prepare(self, training: TrainingSet) -> None:
         config = self.blueprint.config
         run = self.blueprint.settings.run
-        self.judge = RunJudge(training, run) if run else SceneJudge(training)
+        self.reward = RunReward(training, run) if run else SceneReward(training)
         self.all_updates = config.epochs * -(-len(training.rows) // config.batch_size)
 
     def loss(self, examples: list[Example]) -> Tensor:
@@ -72,7 +72,7 @@ class ReinforcedParser(GruParser):
             for at, writer in enumerate(written.writers)
         ]
         distinct = [(row, program) for row, program in dict.fromkeys(tried) if program]
-        right = dict(zip(distinct, self.judge([(examples[row], program) for row, program in distinct]), strict=True))
+        right = dict(zip(distinct, self.reward([(examples[row], program) for row, program in distinct]), strict=True))
         # A program that was tried twice counts once.
         rewarded = torch.tensor(
             [bool(program) and right.pop((row, program), False) for row, program in tried], device=self.used.device
@@ -84,7 +84,7 @@ class ReinforcedParser(GruParser):
     def score(self, examples: list[Example]) -> float:
         """The share of right answers, so that no program chooses the checkpoint either."""
         programs = self.parse([example.question for example in examples])
-        return sum(self.judge(list(zip(examples, programs, strict=True)))) / len(examples)
+        return sum(self.reward(list(zip(examples, programs, strict=True)))) / len(examples)
 
 
 def _sample(exploration: float, scores: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nmn_core.encoding.inputs import Inputs
-from nmn_schemas.run_record import Vocabulary
+from nmn_core import Inputs
+from nmn_schemas import Vocabulary
 
 NONE = -1
 LOOSE = 0  # the operator of concepts that exclude no other, such as categories
@@ -82,7 +82,7 @@ def _answers_by_type(inputs: Inputs, rows: np.ndarray) -> dict[str, Counter[str]
     words = [*questions.words, NAME]  # The argument -1 is that of QueryName, which has none.
     asked: dict[str, Counter[str]] = defaultdict(Counter)
     for number, module in enumerate(questions.modules):
-        for place, slot in enumerate(inputs.senses.modules[module].slots):
+        for place, slot in enumerate(inputs.input_spec.modules[module].slots):
             if slot.domain == "attribute type":
                 asked |= {words[word]: Counter() for word in np.unique(steps.arguments[steps.modules == number, place])}
     last = np.cumsum(steps.counts) - 1

@@ -1,14 +1,15 @@
 """One program being written. An output is one of the symbols, one of all concepts, or a unit of the question."""
 
-from nmn_core.parsers.grammar import Choice, Grammar
-from nmn_plugins.models.nscl.reading import Reading, Wordbook
+from nmn_core import Grammar
+from nmn_core.kit import Choice
+from nmn_plugins.models.nscl.reading import ConceptMentions, Wordbook
 from nmn_schemas import ModuleSpec, Slot
 
 
 class Writer:
     """Allows any well-typed program. An argument is copied from the question or, like a synonym, is not in it."""
 
-    def __init__(self, grammar: Grammar, wordbook: Wordbook, reading: Reading) -> None:
+    def __init__(self, grammar: Grammar, wordbook: Wordbook, reading: ConceptMentions) -> None:
         self.grammar, self.wordbook, self.reading, self.draft = grammar, wordbook, reading, grammar.start()
         self.first_word = len(grammar.symbols)
         self.first_unit = self.first_word + len(wordbook.arguments)
@@ -44,7 +45,7 @@ class Writer:
 class FaithfulWriter(Writer):
     """Allows the programs that use each mentioned concept once, which are few enough to search by chance."""
 
-    def __init__(self, grammar: Grammar, wordbook: Wordbook, reading: Reading) -> None:
+    def __init__(self, grammar: Grammar, wordbook: Wordbook, reading: ConceptMentions) -> None:
         super().__init__(grammar, wordbook, reading)
         self.holes = 1  # inputs that are still to be written
         self.stuck, self.unnamed = False, dict(reading.mentions)

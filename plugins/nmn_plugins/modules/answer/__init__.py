@@ -82,6 +82,6 @@ def nmn_register(register: Register) -> None:
             "what is the {axis} position of the {0}",
             slots=(axis,),
         ),
-        module("Count", "The number of objects.", "how many times does a {0} appear", inputs=ONE),
-        module("AnswerLogic", "A boolean as yes or no.", "{0}", inputs=("boolean",)),
+        module("Count", "The number of objects.", "how many times does a {0} appear", inputs=ONE, answers=r"\d+"),
+        module("AnswerLogic", "A boolean as yes or no.", "{0}", inputs=("boolean",), answers="yes|no"),
     )

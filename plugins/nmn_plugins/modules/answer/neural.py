@@ -3,19 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Projection, Readout, RegionCall, RegionParts
-from nmn_core.network.counting import SoftCount, answer_numbers
-from nmn_core.network.geometry import (
-    POSITION_SIZE,
-    RELATION_SIZE,
-    Relation,
-    focus,
-    mean_box,
-    position_layer,
-    positions,
-    relative,
-)
-from nmn_core.network.values import EPSILON
+from nmn_core import POSITION_SIZE, Projection, Readout, RegionCall, RegionParts, positions
+from nmn_core.kit import EPSILON
+from nmn_plugins.modules.counting import SoftCount, answer_numbers
+from nmn_plugins.modules.geometry import RELATION_SIZE, Relation, focus, mean_box, position_layer, relative
 
 OPTIONS = ("first", "second")
 NEVER = -30.0

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Display, ValueType
-from nmn_core.network.values import EPSILON
+from nmn_core.kit import EPSILON
+from nmn_schemas import normal_answer, suggest
 
 SHOWN = 5
 
@@ -28,6 +29,11 @@ class Answer(ValueType):
     def score(self, value: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         # An answer that training never saw has no target, and counts as wrong.
         return value.argmax(dim=1) == target[:, 0], torch.ones(len(value), dtype=torch.bool, device=value.device)
+
+    def parse(self, text: str, like: Tensor, answers: Sequence[str]) -> Tensor:
+        if (answer := normal_answer(text)) not in answers:
+            raise ValueError(f"the run has no answer {answer!r}. {suggest(answer, answers)}")
+        return functional.one_hot(torch.tensor(answers.index(answer)), len(answers)).float()
 
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
         top = value.topk(min(SHOWN, len(value)))

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts
-from nmn_core.network.geometry import Relation, position_layer, positions
+from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, positions
+from nmn_plugins.modules.geometry import Relation, position_layer
 
 
 class Select(nn.Module):

@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core import Display, ValueType
-from nmn_core.teaching.matching import Alignment
+from nmn_core import Alignment, Display, ValueType
 from nmn_schemas import Objects
 
 
@@ -36,6 +35,12 @@ class Attention(ValueType):
     def score(self, value: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         true = target[:, : value.shape[1]] == 1
         return true.gather(1, value.argmax(dim=1, keepdim=True))[:, 0], true.any(dim=1)
+
+    def parse(self, text: str, like: Tensor, answers: Sequence[str]) -> Tensor:
+        listed = [] if text.lower() in ("", "none") else [each.strip() for each in text.split(",")]
+        if not all(each.isdecimal() and int(each) < len(like) for each in listed):
+            raise ValueError(f"an attention is `none`, or regions from 0 to {len(like) - 1}, such as 0,2")
+        return torch.zeros_like(like).index_fill(0, torch.tensor(list(map(int, listed)), dtype=torch.long), 1)
 
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
         strong = [

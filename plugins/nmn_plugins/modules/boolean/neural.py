@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, logit
-from nmn_core.network.geometry import Relation, focus, position_layer, positions
+from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, logit, positions
+from nmn_plugins.modules.geometry import Relation, focus, position_layer
 
 
 class Exist(nn.Module):

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -5,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nmn_core import Display, ValueType, logit
-from nmn_core.teaching.matching import Alignment
+from nmn_core import Alignment, Display, ValueType, logit
+from nmn_schemas import normal_answer
 
 _TARGETS = {truth: np.array([truth]) for truth in (False, True)}
 
@@ -28,6 +29,12 @@ class Boolean(ValueType):
 
     def score(self, value: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         return (value > 0.5) == (target[:, 0] == 1), ~target[:, 0].isnan()
+
+    def parse(self, text: str, like: Tensor, answers: Sequence[str]) -> Tensor:
+        number = {"yes": "1", "no": "0"}.get(normal_answer(text), text)
+        if not re.fullmatch(r"0?\.\d+|[01](\.0*)?", number):
+            raise ValueError("a boolean is true, false, or a probability")
+        return torch.tensor(float(number))
 
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
         return Display(

@@ -11,15 +11,12 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core.encoding.inputs import question_tokens
-from nmn_core.encoding.pretrained import frozen_model, loading, locate, quiet_transformers
-from nmn_core.files import read_record, write_text
-from nmn_core.hardware import Hardware
+from nmn_core import Hardware
+from nmn_core.kit import Pretrained, quiet_transformers, read_record, write_text
 from nmn_plugins.parsers.generator import GeneratorSettings
 from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
 from nmn_plugins.parsers.generator.lessons import Reading, stacked
-from nmn_schemas import NmnError
-from nmn_schemas.errors import explain
+from nmn_schemas import NmnError, cause_of, question_tokens
 
 PUBLISHED = "google-t5/t5-small"
 
@@ -111,7 +108,7 @@ def _tokenizer(folder: Path) -> Any:
     try:
         tokenizer = quiet_transformers().PreTrainedTokenizerFast(tokenizer_file=str(path)).backend_tokenizer
     except Exception as error:  # The tokenizers library raises nothing narrower.
-        raise NmnError(f"{path} is missing or damaged: {explain(error)}. Restore it from a copy.") from error
+        raise NmnError(f"{path} is missing or damaged: {cause_of(error)}. Restore it from a copy.") from error
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
@@ -119,6 +116,6 @@ def _tokenizer(folder: Path) -> Any:
 
 def _published(name: str) -> tuple[Path, Any]:
     remedy = "Give --encoder a T5's name or folder, or `local` to train from scratch with no download."
-    with loading("The parser's encoder", name, remedy):
-        path = locate(name)
-        return path, frozen_model(path, "T5EncoderModel", Hardware("cpu", "float32"))
+    pretrained = Pretrained(name, "The parser's encoder", remedy)
+    model = pretrained.load("T5EncoderModel", Hardware("cpu", "float32"))
+    return pretrained.path, model

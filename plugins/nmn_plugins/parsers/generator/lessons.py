@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmn_core.parsers.grammar import Choice, Grammar
+from nmn_core import Grammar
+from nmn_core.kit import Choice
 from nmn_plugins.parsers.generator.alignment import align
 from nmn_plugins.parsers.generator.lexicon import EXACT, Finder
-from nmn_schemas import Program
-from nmn_schemas.words import tokens
+from nmn_schemas import Program, tokens
 
 
 class Reading(NamedTuple):

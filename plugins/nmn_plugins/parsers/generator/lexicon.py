@@ -8,10 +8,7 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
-from nmn_schemas import Example, ModuleSpec
-from nmn_schemas.declarations import DOMAINS
-from nmn_schemas.limits import MAX_ARGUMENT_CHARACTERS
-from nmn_schemas.words import tokens
+from nmn_schemas import DOMAINS, MAX_ARGUMENT_CHARACTERS, Example, ModuleSpec, tokens
 
 EXACT, SINGULAR, PARTICIPLE, RESPELT, SYNONYM = WAYS = range(5)
 LONGEST_NEW = 3  # tokens in an argument that training never saw

@@ -10,17 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nmn_core.encoding.features import LOCAL
-from nmn_core.files import read_record, write_text
-from nmn_core.learning.training_set import TrainingSet
-from nmn_core.parsers.grammar import Choice
-from nmn_core.parsers.parsing import Parser, ParserBlueprint, parser_examples
+from nmn_core import Parser, ParserBlueprint, TrainingSet
+from nmn_core.kit import Choice, read_record, write_text
 from nmn_plugins.parsers.generator.blocks import DecoderBlock, Memory, positions
 from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PretrainedEncoder
 from nmn_plugins.parsers.generator.lessons import Lesson, Reading, make_lesson, outputs_for, read, stacked
 from nmn_plugins.parsers.generator.lexicon import ENDINGS, FAME_LEVELS, LONGEST_KNOWN, WAYS, Finder, Lexicon
-from nmn_schemas import Example, Program
-from nmn_schemas.declarations import DOMAINS
+from nmn_schemas import DOMAINS, LOCAL, Example, Program
 
 STRANGE = 0.06  # share of copied words that training passes off as unseen
 LESSONS_KEPT = 50_000
@@ -83,7 +79,7 @@ class Generator(Parser):
     @classmethod
     def freeze(cls, blueprint: ParserBlueprint, training: TrainingSet) -> None:
         def examples() -> Iterator[Example]:
-            return parser_examples(training.questions, training.rows, blueprint.grammar)
+            return blueprint.examples(training.questions, training.rows)
 
         if blueprint.config.encoder == LOCAL:
             LocalEncoder.freeze(blueprint.files, (example.question for example in examples()))

@@ -1,0 +1,1 @@
+"""The run that users hold, and the calls that make one."""

@@ -1,0 +1,1 @@
+"""The registry, settings, files, the cache and the hardware."""

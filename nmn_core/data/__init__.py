@@ -1,0 +1,1 @@
+"""Datasets, with their questions, scenes, regions and ontology."""

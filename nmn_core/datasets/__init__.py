@@ -1,1 +1,0 @@
-"""Opening datasets, and their questions, scenes and regions."""

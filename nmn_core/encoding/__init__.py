@@ -1,1 +1,0 @@
-"""From pictures, regions and words to what a model reads."""

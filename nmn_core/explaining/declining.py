@@ -1,0 +1,68 @@
+"""Why an answer to one question would not be an answer to what was asked."""
+
+import re
+
+from nmn_core.data.wording import phrases_of
+from nmn_core.explaining.trace_data import TraceData
+from nmn_core.network.answers import answers_for
+from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.runs.parser import Parser
+from nmn_core.runs.unsaid_words import FUNCTION_WORDS
+from nmn_core.scores.presupposition import found_above, presupposed
+from nmn_schemas import LOCAL, Example, Program, has_words, question_tokens, suggest
+from nmn_schemas.program import possible_answer
+
+
+def beyond_the_run(run: FrozenRun, example: Example) -> str | None:
+    """What the run cannot know or say. `example` has the program that the model runs."""
+    if "program" not in run.spec.reads or not example.program:
+        return _unknown_token(run, example.question)
+    last = example.program[-1]
+    spec, answers = run.model.blueprint.modules[last.module], answers_for(run.vocabulary, example.program)
+    for word in (word for step in example.program for word in step.arguments):
+        if not _knows(run, word):
+            return f"this run has never met the word {word!r}. {suggest(word, run.vocabulary.words)}".rstrip(" .")
+    for option in spec.option_answers(last.arguments):
+        if option not in answers:
+            return f"{option!r} is not among this run's answers, so it could never be chosen"
+    if spec.answers and not any(re.fullmatch(spec.answers, each) for each in answers):
+        return f"this run's answers, which come from its training data, have none that {spec.name} can give"
+    return None
+
+
+def _knows(run: FrozenRun, word: str) -> bool:
+    if run.spec.open_vocabulary or word in run.vocabulary.words:
+        return True
+    if run.features is None:
+        return False
+    return word in run.vocabulary.answers if run.features.name == LOCAL else run.features.encoder.knows(word)
+
+
+def _unknown_token(run: FrozenRun, question: str) -> str | None:
+    known = run.vocabulary.tokens
+    for word in question_tokens(question) if "tokens" in run.spec.reads else ():
+        if word not in known and word not in FUNCTION_WORDS and has_words(word):
+            return f"this run has never met the word {word!r}. {suggest(word, known)}".rstrip(" .")
+    return None
+
+
+def by_the_parser(parser: Parser, question: str, program: Program) -> str | None:
+    if reason := parser.decline(question, program):
+        return reason
+    if words := parser.left_out(question, program):
+        return "the program leaves out " + " and ".join(f'"{word}"' for word in words)
+    return None
+
+
+def off_the_point(run: FrozenRun, seen: TraceData) -> str | None:
+    """What the steps themselves show: an object that was taken for granted is not there, or the answer cannot be."""
+    program, modules = seen.example.program, run.model.blueprint.modules
+    if not program or not seen.steps or seen.steps[-1].forced or seen.answer is None:
+        return None
+    threshold = found_above(run)
+    for step in presupposed(program, modules):
+        if seen.steps[step].display.regions is not None and seen.steps[step].value.max() <= threshold:
+            return f"no {phrases_of(program, modules)[step]} was found"
+    if possible_answer(seen.answer, program[-1], modules[program[-1].module]) != seen.answer:
+        return f"the model's answer {seen.answer!r} is not one that {seen.steps[-1].call} can give"
+    return None

@@ -1,0 +1,99 @@
+"""A trace as data: every step's value, beside the teacher's."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from nmn_core.network.values import Display
+from nmn_core.scores.blame import DETECTOR
+from nmn_schemas import Example, Program, Step, format_program
+from nmn_schemas.errors import sentence
+from nmn_schemas.program_text import format_step
+
+
+@dataclass
+class InspectedStep:
+    step: Step
+    type: str
+    value: Tensor  # an attention has one entry per box
+    display: Display
+    teacher: Display | None = None
+    agrees: bool | None = None  # with the teacher
+    forced: bool = False  # The user put this value in place of the model's.
+
+    @property
+    def call(self) -> str:
+        """The module and its arguments."""
+        return format_step(self.step)
+
+
+@dataclass(repr=False)
+class TraceData:
+    example: Example  # with the program that the model ran
+    answer: str | None  # None where the question is declined
+    confidence: float
+    steps: list[InspectedStep]  # none for a model without modules
+    boxes: np.ndarray | None  # (regions, 4) as fractions of the image
+    answers: list[tuple[str, float]] = field(default_factory=list)  # the likeliest
+    size: tuple[float, float] | None = None  # of the image, in pixels
+    picture: Image.Image | None = None  # scaled down
+    labels: list[str] | None = None  # the detector's, per box
+    blamed: int | None = None  # the step to blame for a wrong answer
+    undetected: bool = False  # The fault at that step is the detector's, which missed an object.
+    reason: str | None = None  # why the question is declined
+    gold_program: Program | None = None  # the dataset's, where a parser wrote another
+
+    @property
+    def right(self) -> bool | None:
+        return None if self.example.answer is None else self.answer in (self.example.answer, *self.example.answers)
+
+    @property
+    def outcome(self) -> str:
+        return (
+            f"No answer: {sentence(self.reason)}" if self.reason else f"Answer: {self.answer} ({self.confidence:.0%})"
+        )
+
+    @property
+    def culprit(self) -> str | None:
+        """What `nmn eval` counts this wrong answer against."""
+        if self.blamed is None:
+            return None
+        return DETECTOR if self.undetected else self.steps[self.blamed].step.module
+
+    @property
+    def program(self) -> str | None:
+        """As text, if the model ran it."""
+        return format_program(self.example.program) if self.steps and self.example.program else None
+
+    def __str__(self) -> str:
+        lines = [self.example.question, *([self.program] if self.program else [])]
+        calls = [each.call + _sources(each.step) for each in self.steps]
+        for number, (call, each) in enumerate(zip(calls, self.steps, strict=True), 1):
+            lines.append(f"{number:>3}. {call:<{max(map(len, calls))}}  {self._outcome(each)}")
+        return "\n".join([*lines, self.outcome])
+
+    __repr__ = __str__
+
+    def decline(self, reason: str | None) -> None:
+        """The guesses stay in `answers`."""
+        if reason:
+            self.answer, self.reason = None, reason
+
+    def _outcome(self, step: InspectedStep) -> str:
+        return step.display.text + self._whereabouts(step) + (" (forced)" if step.forced else "")
+
+    def _whereabouts(self, step: InspectedStep) -> str:
+        """A region's number says nothing without the picture."""
+        shares = step.display.regions
+        if not shares or max(shares) <= 0.5 or self.boxes is None or self.size is None:
+            return ""
+        best = int(np.argmax(shares))
+        box = (self.boxes[best] * np.tile(self.size, 2)).round().astype(int).tolist()
+        label = f', "{self.labels[best]}" to the detector' if self.labels and self.labels[best] else ""
+        return f"; {best} is at {box}{label}"
+
+
+def _sources(step: Step) -> str:
+    return f"({', '.join(f'#{source + 1}' for source in step.inputs)})" if step.inputs else ""

@@ -1,0 +1,1 @@
+"""Frozen encoders and extractors, and the stores of their outputs."""

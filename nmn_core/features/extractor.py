@@ -1,0 +1,25 @@
+"""The interface of a region extractor."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nmn_core.base.cache import digest
+from nmn_core.base.hardware import Hardware
+from nmn_core.data.regions import Regions
+
+
+class Extractor(ABC):
+    def __init__(self, settings: Any, hardware: Hardware) -> None:
+        """It should be quick. Load networks when `regions` first needs them."""
+        self.settings, self.hardware = settings, hardware
+
+    def fingerprint(self, given_boxes: bool) -> str:
+        """Changes when the features would mean something else, as with other weights. A run refuses another."""
+        return digest(self.settings)[:8]
+
+    @abstractmethod
+    def regions(self, picture: Image.Image, boxes: np.ndarray | None = None) -> Regions:
+        """The regions of an RGB picture. Where the user supplies `boxes`, in pixels, it describes just those."""

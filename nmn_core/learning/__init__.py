@@ -1,1 +1,0 @@
-"""Training a run, or a table of runs."""

@@ -1,0 +1,201 @@
+"""Turns rows of a table of questions into a batch of what the model reads."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from nmn_core.base.arrays import Arrays
+from nmn_core.data.pictures import required_picture
+from nmn_core.data.questions import Questions, Steps
+from nmn_core.data.regions import RegionSource
+from nmn_core.features.block_cache import Block, fill_blocks
+from nmn_core.features.feature_store import ImageStore, TextStore, from_bits, padded, picture_store, to_bits
+from nmn_core.features.features import Features
+from nmn_core.features.scaling import Scaling
+from nmn_core.network.batch import Batch, RegionBatch, Repeats, TextBatch
+from nmn_core.network.schedule import make_schedule
+from nmn_schemas import ModuleSpec, NmnError, Vocabulary, question_tokens
+
+MAPS_PER_BLOCK = 32
+
+
+@dataclass
+class ImageSource:
+    """Where the images of some questions come from."""
+
+    regions: RegionSource | None
+    picture: Callable[[str], Image.Image | None]
+    picture_key: object = None  # changes with the pictures; without one they are not cached
+
+
+@dataclass
+class InputSpec:
+    """How a run perceives: all that is frozen between the data and its model."""
+
+    reads: Collection[str]
+    modules: Mapping[str, ModuleSpec]
+    vocabulary: Vocabulary
+    features: Features | None
+    scaling: Scaling | None
+    picture_size: tuple[int, int]
+    answers: dict[str, int] = field(init=False)
+    words: dict[str, int] = field(init=False)
+    tokens: dict[str, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.answers = {word: index for index, word in enumerate(self.vocabulary.answers)}
+        self.words = {word: index for index, word in enumerate(self.vocabulary.words)}
+        self.tokens = {word: index for index, word in enumerate(self.vocabulary.tokens, Vocabulary.first_token)}
+
+
+class Inputs:
+    """It reads questions, programs and images. Answers, object ids and scene graphs never pass through here."""
+
+    def __init__(self, questions: Questions, image_source: ImageSource, input_spec: InputSpec, cached: bool) -> None:
+        """Without `cached`, each batch is encoded when it is asked for."""
+        self.questions, self.image_source, self.input_spec, self.cached = questions, image_source, input_spec, cached
+        if "program" in input_spec.reads:
+            self._prepare_programs()
+        if image_source.regions:
+            image_source.regions.require(questions.images)
+        if input_spec.features:
+            self._alone = input_spec.features.words(questions.words, keep=questions.arrays.path is not None).bfloat16()
+        self._stores = _Stores(questions, image_source, input_spec, on_disk=True) if cached else None
+
+    def _prepare_programs(self) -> None:
+        questions, input_spec = self.questions, self.input_spec
+        if (missing := np.flatnonzero(questions.step_counts == 0)).size:
+            raise NmnError(
+                f"{missing.size:,} question(s), such as {questions[missing[0]].id!r}, have no program, and this model "
+                "needs one. Give a --parser."
+            )
+        if unknown := [name for name in questions.modules if name not in input_spec.modules]:
+            raise NmnError(
+                f"The programs use {', '.join(unknown)}, which this run does not have. "
+                f"Add it by fine-tuning: nmn train --init RUN --modules {unknown[0]}"
+            )
+        self._specs = [input_spec.modules[name] for name in questions.modules]
+        self._words = np.array([input_spec.words.get(word, -1) for word in questions.words], np.int64)
+        self._answers = np.array([input_spec.answers.get(word, -1) for word in questions.words], np.int64)
+        # Some options are answered with other words, as "to the left of" is with "left".
+        self._reworded = [
+            (module, place, np.array([input_spec.answers.get(slot.answer(word), -1) for word in questions.words]))
+            for module, spec in enumerate(self._specs)
+            for place, slot in enumerate(spec.slots)
+            if slot.answer
+        ]
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        batch, steps = Batch(rows), self.questions.steps(rows)
+        arguments = steps.arguments[steps.arguments >= 0].astype(np.int64)
+        if "program" in self.input_spec.reads:
+            batch.schedule = make_schedule(steps, self._specs)
+            batch.words, batch.options = torch.from_numpy(self._words[arguments]), self._options(steps, arguments)
+        if "tokens" in self.input_spec.reads:
+            batch.tokens = self._tokens(rows)
+        stores = self._stores
+        if stores is None:
+            few = Questions.of([self.questions[row] for row in rows])
+            stores, rows = _Stores(few, self.image_source, self.input_spec, on_disk=False), np.arange(len(rows))
+        batch.regions, batch.pixels = stores.regions(rows), stores.pixels(rows)
+        if stores.text:
+            batch.text = stores.texts(rows, self._alone[arguments])
+        return batch
+
+    def arguments(self, rows: np.ndarray) -> list[str]:
+        """The words of these rows' programs, in the order of a batch's arguments."""
+        places = self.questions.steps(rows).arguments
+        return [self.questions.words[place] for place in places[places >= 0]]
+
+    def with_maps(self, key: object, compute: Callable[[Tensor], Tensor]) -> Callable[[np.ndarray], Batch]:
+        """Makes batches with cached feature maps in place of pixels. `key` changes when `compute(pixels)` would."""
+        if not (self.cached and self.image_source.picture_key):
+            return self.batch
+        _, asking = np.unique(self.questions.image, return_index=True)
+
+        def block(first: int, last: int) -> Block:
+            pixels = self.batch(asking[first:last]).pixels
+            assert pixels is not None
+            return {"maps": (first, to_bits(compute(pixels).permute(0, 2, 3, 1)))}
+
+        whole_key = [self.image_source.picture_key, self.questions.images, self.input_spec.picture_size, key]
+        shapes = {"maps": ((len(asking), *block(0, 1)["maps"][1].shape[1:]), np.int16)}
+        return partial(self._batch_of_maps, fill_blocks("maps", whole_key, shapes, len(asking), MAPS_PER_BLOCK, block))
+
+    def _batch_of_maps(self, stored: Arrays, rows: np.ndarray) -> Batch:
+        batch = self.batch(rows)
+        batch.pixels = from_bits(stored["maps"][self.questions.image[rows]]).permute(0, 3, 1, 2)
+        return batch
+
+    def _options(self, steps: Steps, arguments: np.ndarray) -> torch.Tensor:
+        present = steps.arguments >= 0
+        options = np.full(steps.arguments.shape, -1)
+        options[present] = self._answers[arguments]
+        for module, place, answers in self._reworded:
+            chosen = steps.modules == module
+            options[chosen, place] = answers[steps.arguments[chosen, place]]
+        if reserved := self.input_spec.vocabulary.reserved:
+            options = np.where(options < 0, reserved, options)
+        return torch.from_numpy(options[present])
+
+    def _tokens(self, rows: np.ndarray) -> torch.Tensor:
+        texts = [question_tokens(self.questions[row].question) for row in rows]
+        longest = max(map(len, texts))
+        known = self.input_spec.tokens
+        return torch.tensor([[known.get(word, 1) for word in text] + [0] * (longest - len(text)) for text in texts])
+
+
+class _Stores:
+    def __init__(self, questions: Questions, image_source: ImageSource, input_spec: InputSpec, on_disk: bool) -> None:
+        self.questions = questions
+        source, features = image_source.regions, input_spec.features
+        self.cross_modal = bool(features and features.spec.cross_modal)
+        self.images = source and ImageStore(questions.images, source, self._scaling(source, input_spec), on_disk)
+        self.text = features and TextStore(questions, features, source if self.cross_modal else None, on_disk)
+        self.pictures = None
+        if "pixels" in input_spec.reads:
+
+            def read(image: str) -> np.ndarray:
+                picture = required_picture(image_source.picture, image)
+                return np.asarray(picture.resize(input_spec.picture_size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+
+            key = image_source.picture_key if on_disk else None
+            self.pictures = picture_store(questions.images, read, input_spec.picture_size, key)
+
+    def _scaling(self, source: RegionSource, input_spec: InputSpec) -> Scaling | None:
+        """None where the encoder reads the features. A model with an extractor of its own gets them as they are."""
+        if input_spec.scaling or self.cross_modal:
+            return input_spec.scaling
+        return Scaling(np.zeros(source.feature_size, np.float32), np.ones(source.feature_size, np.float32))
+
+    def regions(self, rows: np.ndarray) -> RegionBatch | None:
+        if not self.images:
+            return None
+        images = self.questions.image[rows]
+        counts, first = self.images.counts[images], self.images.starts[images]
+        mask = np.arange(counts.max()) < counts[:, None]
+        repeats = None
+        if self.cross_modal and self.text:
+            features = padded(self.text.arrays["features"], self.text.region_starts[rows], mask)
+        else:
+            features = padded(self.images.arrays["features"], first, mask)
+            _, distinct, places = np.unique(images, return_index=True, return_inverse=True)
+            if 2 * len(distinct) <= len(rows):
+                repeats = Repeats(torch.from_numpy(distinct), torch.from_numpy(places))
+        boxes = padded(self.images.arrays["boxes"], first, mask)
+        return RegionBatch(from_bits(features), torch.from_numpy(boxes), torch.from_numpy(mask), repeats)
+
+    def texts(self, rows: np.ndarray, alone: torch.Tensor) -> TextBatch:
+        assert self.text
+        arrays, places = self.text.arrays, self.text.argument_rows(rows)
+        in_context, absent = from_bits(arrays["arguments"][places]), torch.from_numpy(arrays["found"][places] == 0)
+        in_context[absent] = alone[absent]
+        return TextBatch(from_bits(arrays["sentences"][self.text.place[rows]]), in_context, alone)
+
+    def pixels(self, rows: np.ndarray) -> torch.Tensor | None:
+        return torch.from_numpy(self.pictures["pixels"][self.questions.image[rows]]) if self.pictures else None

@@ -1,0 +1,55 @@
+"""Input guidance: decaying teacher forcing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmn_core.base.registry import load, registry
+from nmn_core.base.seeds import seed_for, uniform
+from nmn_core.base.settings import settings_of
+from nmn_core.data.questions import Steps
+from nmn_core.network.batch import Guidance
+from nmn_core.network.values import ValueType
+from nmn_schemas import ForcingSpec, ModuleSpec, RunConfig
+from nmn_schemas.errors import PluginError
+
+
+class ForcingSchedule(ABC):
+    def __init__(self, settings: Any, config: RunConfig) -> None:
+        self.settings, self.config = settings, config
+
+    @abstractmethod
+    def probability(self, epoch: int, progress: float, module: ModuleSpec) -> float:
+        """That a step of this module is forced. Epochs count from 0, and `progress` is the share of updates done."""
+
+
+def forcing_probabilities(config: RunConfig, epoch: int, batches: int, modules: Sequence[ModuleSpec]) -> np.ndarray:
+    """(batches, modules), for one epoch."""
+    if not config.teacher_forcing:
+        return np.zeros((batches, len(modules)))
+    spec = registry().get(ForcingSpec, config.forcing)
+    schedule = load(spec.schedule)(settings_of(spec, config), config)
+    shares = ((epoch + batch / batches) / config.epochs for batch in range(batches))
+    table = np.array([[float(schedule.probability(epoch, share, module)) for module in modules] for share in shares])
+    if (outside := table[~((table >= 0) & (table <= 1))]).size:
+        raise PluginError(
+            f"The forcing schedule {spec.name!r} gives {outside[0]:g}, and a probability lies from 0 to 1."
+        )
+    return table
+
+
+def flip_coins(seed: int, epoch: int, steps: Steps, probabilities: np.ndarray) -> np.ndarray:
+    """A coin for each step of each question, given each module's probability."""
+    return uniform(seed_for(seed, "coins", epoch), steps.rows) < probabilities[steps.modules]
+
+
+def force(predicted: Tensor, handler: ValueType, guidance: Guidance | None, steps: slice) -> Tensor:
+    """Puts the teacher's value in place of each forced output, which cuts the gradient there."""
+    if guidance is None or guidance.forced is None or guidance.targets is None:
+        return predicted
+    forced = guidance.forced[steps].view(-1, *[1] * (predicted.ndim - 1))
+    return torch.where(forced, handler.forced(guidance.targets[steps], predicted), predicted)

@@ -1,1 +1,0 @@
-"""The interface, grammar, training and scoring of parsers."""

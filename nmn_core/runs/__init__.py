@@ -1,0 +1,1 @@
+"""What a run or parser freezes, and the folders that hold it."""

@@ -1,0 +1,44 @@
+"""Why a score may flatter: the run, its encoder or its parser has met the data before."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nmn_core.base.files import read_record
+from nmn_core.data.data import Data
+from nmn_core.data.fingerprints import question_fingerprint
+from nmn_core.data.questions import Questions
+from nmn_core.network.inputs import ImageSource
+from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.runs.image_sources import image_fingerprints
+from nmn_core.runs.parser import Parser
+from nmn_core.runs.run_images import RunImages
+
+
+def seen_by_run(run: FrozenRun, data: Data, found: ImageSource, images: list[str]) -> str | None:
+    """Images are told by their content. Their ids count only where the data is the run's own."""
+    known = run.images
+    own_data = (
+        data.location == run.config.data or known.trained_content is None and data.spec.name == run.config.dataset
+    )
+    if own_data and (reason := known.seen_by_id(images, "run")):
+        return reason
+    return known.seen(image_fingerprints(data, found, images), "run") if known.trained_content else None
+
+
+def seen_by_encoder(run: FrozenRun, data: Data, splits: Sequence[str]) -> str | None:
+    if run.features is None or run.record.encoder is None:
+        return None
+    seen = run.features.spec.seen.get(data.spec.name, ())
+    if any(split.partition("-")[0] in seen for split in splits) and (
+        run.record.encoder.published or run.features.published
+    ):
+        return f"the encoder {run.features.name} was trained on this split's images"
+    return None
+
+
+def seen_by_parser(parser: Parser, data: Data, questions: Questions, rows: np.ndarray) -> str | None:
+    known, config = read_record(parser.folder.images, RunImages), parser.blueprint.config
+    if known.trained_content is None:
+        return known.seen_by_id(questions.images_of(rows), "parser") if data.spec.name == config.dataset else None
+    return known.seen(np.array([[question_fingerprint(questions[row]) for row in rows]]), "parser", "questions")

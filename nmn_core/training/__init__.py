@@ -1,0 +1,1 @@
+"""One loop for models and parsers, resuming, and tables of runs."""

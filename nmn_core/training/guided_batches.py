@@ -1,0 +1,54 @@
+"""Batches with the teacher's side: targets, and a coin for forcing each step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nmn_core.base.registry import registry
+from nmn_core.network.batch import Batch
+from nmn_core.network.inputs import Inputs
+from nmn_core.network.teacher_forcing import flip_coins, forcing_probabilities
+from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.runs.loader import load_batches
+from nmn_core.teaching.guide import Guide
+from nmn_core.training.sampler import Sampler, program_difficulty
+from nmn_schemas import ModuleSpec
+
+
+class GuidedBatches:
+    def __init__(self, run: FrozenRun, inputs: Inputs, guide: Guide, rows: np.ndarray, forcing: bool = True) -> None:
+        self.run, self.inputs, self.guide = run, inputs, guide
+        self.forcing = forcing
+        difficulty = None
+        if run.config.curriculum and forcing:
+            difficulty = run.model.difficulty(inputs)
+            difficulty = program_difficulty(inputs.questions) if difficulty is None else difficulty
+        self.sampler = Sampler(rows, run.config, difficulty)
+
+    def probabilities(self, epoch: int) -> np.ndarray:
+        """Of forcing, as (batches, the questions' modules)."""
+        config = self.run.config
+        if not self.forcing or "program" not in self.run.spec.reads:
+            config = config.model_copy(update={"teacher_forcing": False})
+        modules = [registry().get(ModuleSpec, name) for name in self.inputs.questions.modules]
+        return forcing_probabilities(config, epoch, self.sampler.batches_per_epoch, modules)
+
+    def of_epoch(self, epoch: int, first: int = 0) -> Iterator[Batch | None]:
+        return self.of_rows(self.sampler.batches(epoch)[first:], epoch, self.probabilities(epoch)[first:])
+
+    def of_rows(
+        self, rows: Sequence[np.ndarray], epoch: int, probabilities: Iterable[np.ndarray]
+    ) -> Iterator[Batch | None]:
+        run = self.run
+        make = partial(_guided_batch, run.model.collate(self.inputs), self.guide, run.config.seed, epoch)
+        return load_batches(make, rows, self.inputs, run.hardware, run.config.workers, probabilities)
+
+
+def _guided_batch(
+    collate: Any, guide: Guide, seed: int, epoch: int, rows: np.ndarray, probabilities: np.ndarray
+) -> Batch:
+    batch = collate(rows)
+    batch.guidance = guide(batch, flip_coins(seed, epoch, guide.questions.steps(rows), probabilities))
+    return batch

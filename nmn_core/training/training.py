@@ -1,0 +1,48 @@
+"""From a request to a finished folder, for models and parsers alike."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from nmn_core.base.console import say
+from nmn_core.base.files import write_text
+from nmn_core.base.hardware import Hardware
+from nmn_core.base.settings import Flat, build_config
+from nmn_core.training.learner import Learner
+from nmn_core.training.loop import Loop
+from nmn_core.training.resuming import chosen_path, claim, full_request, resumed_record
+
+
+def run_training(
+    kind: type[Learner], out: str | Path | None, resume: bool, request: Flat, optional: Collection[str] = ()
+) -> Path:
+    request = kind.normal_request(request)
+    asked = build_config(request)
+    hardware = Hardware(asked.device, asked.precision)
+    folder = kind.folder_kind(chosen_path(out, resume, kind.folder_name(asked), hardware))
+    if resume and not optional and not folder.request.exists():
+        say(f"{folder.path} holds no {folder.noun} to go on with, so a new one starts there.")
+    request = full_request(folder, request, resume)
+    if not folder.started and not optional and not request.keys() & {"data", "init"}:
+        say(f"No --data was given, so this trains on the built-in demo. For GQA: {folder.command} --data path/to/gqa")
+    with claim(folder, request, hardware):
+        record = resumed_record(folder, request) if folder.started else None
+        if record and folder.report.exists():
+            stored = folder.read_record().config
+            if (record.config.data, record.config.regions) != (stored.data, stored.regions):
+                kind.require_same_data(folder, record)
+            say(f"{folder.path} has finished already.")
+        else:
+            _train(kind(folder, request, record, optional))
+    return folder.path
+
+
+def _train(learner: Learner) -> None:
+    hardware, folder = learner.hardware, learner.folder
+    Loop(learner).fit()
+    hardware.gather(None)
+    report = learner.report()
+    if hardware.is_main:
+        write_text(folder.report, json.dumps(report, indent=1))
+        folder.checkpoint.unlink()
+    hardware.gather(None)
