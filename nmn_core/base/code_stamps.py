@@ -3,7 +3,6 @@
 import hashlib
 import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from importlib.machinery import PathFinder
@@ -16,7 +15,7 @@ from nmn_schemas.declarations import Code
 
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +import +(\([^)]*\)|.*)|import +(.*))", re.MULTILINE)
 _FILE_NAME = re.compile(r"""["']([\w/-]+\.\w{2,5})["']""")
-_LIBRARIES = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
+_LIBRARIES = {"site-packages", "dist-packages"}
 # The core stamps what it derives itself, so a plugin's stamp outlasts an upgrade.
 _CORE_PACKAGES = {"nmn_core", "nmn_schemas"}
 _known: dict[Path, tuple[list[Path], list[tuple[int, ...]], str]] = {}
@@ -78,7 +77,7 @@ def _folder_of(module: str, importer: Path, package: str) -> Path | None:
     place = _place_of(module, importer.parent, tuple(sys.path))
     if place is None:
         return None
-    is_library = any(map(place.is_relative_to, _LIBRARIES)) and module != package and not module.startswith("nmn_")
+    is_library = not _LIBRARIES.isdisjoint(place.parts) and module != package and not module.startswith("nmn_")
     return None if is_library else place
 
 
