@@ -29,6 +29,7 @@ _HOMES = {
     "network.batch": "Batch RegionBatch",
     "network.blueprint": "Blueprint",
     "network.executor": "Trace",
+    "network.forcing_schedule": "ForcingSchedule",
     "network.geometry": "POSITION_SIZE Place positions",
     "network.inputs": "Inputs",
     "network.layers": "Projection Readout RegionCall RegionParts",
@@ -37,7 +38,6 @@ _HOMES = {
     "network.model": "DataSize Model Result",
     "network.modular": "Call FixedBody ModularModel Parts",
     "network.schedule": "Group",
-    "network.teacher_forcing": "ForcingSchedule",
     "network.values": "Display Exact ValueType logit",
     "runs.grammar": "Grammar",
     "runs.parser": "Parser ParserBlueprint",
@@ -85,6 +85,7 @@ if TYPE_CHECKING:
     from nmn_core.network.batch import RegionBatch as RegionBatch
     from nmn_core.network.blueprint import Blueprint as Blueprint
     from nmn_core.network.executor import Trace as Trace
+    from nmn_core.network.forcing_schedule import ForcingSchedule as ForcingSchedule
     from nmn_core.network.geometry import POSITION_SIZE as POSITION_SIZE
     from nmn_core.network.geometry import Place as Place
     from nmn_core.network.geometry import positions as positions
@@ -105,7 +106,6 @@ if TYPE_CHECKING:
     from nmn_core.network.modular import ModularModel as ModularModel
     from nmn_core.network.modular import Parts as Parts
     from nmn_core.network.schedule import Group as Group
-    from nmn_core.network.teacher_forcing import ForcingSchedule as ForcingSchedule
     from nmn_core.network.values import Display as Display
     from nmn_core.network.values import Exact as Exact
     from nmn_core.network.values import ValueType as ValueType

@@ -18,6 +18,7 @@ _HOMES = {
     "features.pretrained": "Pretrained quiet_transformers",
     "network.layers": "RegionContext",
     "network.products": "with_frozen_linears",
+    "network.region_matrix": "RegionMatrix",
     "network.values": "EPSILON",
     "runs.grammar": "Choice",
     "teaching.multi_task_loss": "module_losses",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from nmn_core.features.pretrained import quiet_transformers as quiet_transformers
     from nmn_core.network.layers import RegionContext as RegionContext
     from nmn_core.network.products import with_frozen_linears as with_frozen_linears
+    from nmn_core.network.region_matrix import RegionMatrix as RegionMatrix
     from nmn_core.network.values import EPSILON as EPSILON
     from nmn_core.runs.grammar import Choice as Choice
     from nmn_core.teaching.multi_task_loss import module_losses as module_losses

@@ -9,10 +9,11 @@ import pytest
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # Parallel workers already fill the cores.
 
-pytest_plugins = ["plugin_tools"]
+pytest_plugins = ["plugin_tools", "pages"]
 
 # A demo and a model small enough to train in seconds.
-TINY = {"demo.images": 40, "demo.test_images": 8, "features": "fasttext", "epochs": 2, "device": "cpu"}
+TINY_DEMO = {"demo.images": 40, "demo.test_images": 8, "epochs": 2, "device": "cpu"}
+TINY = TINY_DEMO | {"features": "fasttext"}
 
 
 @pytest.fixture(scope="session", autouse=True)

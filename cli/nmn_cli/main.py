@@ -11,7 +11,7 @@ from typing import Annotated, Any, cast
 import typer
 from typer.core import TyperGroup
 
-from nmn_cli import ablate, cache, compare, data, evaluate, explain, features, modules, parser, plugins, train
+from nmn_cli import ablate, cache, compare, data, evaluate, explain, features, modules, parser, plugins, settings, train
 from nmn_cli.output import group
 from nmn_core.base.commands import build_command, examples
 from nmn_core.base.process import tune_process
@@ -53,6 +53,7 @@ app.add_typer(plugins.app, name="plugins")
 app.add_typer(data.app, name="data")
 app.add_typer(features.app, name="features")
 app.add_typer(parser.app, name="parser")
+app.add_typer(settings.app, name="settings")
 app.add_typer(cache.app, name="cache")
 
 

@@ -11,10 +11,10 @@ from typer import Argument, Exit, Option
 
 from nmn_cli import options
 from nmn_cli.output import group
+from nmn_core.api.scaffold import Kind, new_plugin
 from nmn_core.base.commands import Assignments, examples
 from nmn_core.base.printing import print_json, print_table
 from nmn_core.base.registry import Plugin, registry
-from nmn_core.checks.scaffold import Kind, new_plugin
 
 app = group("List, start and check plugins.")
 NAMES_SHOWN = 3

@@ -48,7 +48,12 @@ def _changes(files: list[Path]) -> list[tuple[int, ...]]:
 
 
 def _files_behind(start: Path, package: str) -> list[Path]:
-    files, seen = [start], {start}
+    # A plugin may load the files of the packages around it by their names, which no import shows.
+    around = (
+        [] if package in _CORE_PACKAGES else takewhile(lambda folder: (folder / "__init__.py").exists(), start.parents)
+    )
+    files = list(dict.fromkeys([start, *(file for folder in around for file in sorted(folder.glob("*.py")))]))
+    seen = set(files)
     for file in files:
         if file.suffix == ".py":
             fresh = [each for each in dict.fromkeys(_files_named(file, package)) if each not in seen]

@@ -110,7 +110,7 @@ def build_config(*layers: Mapping[str, Any]) -> RunConfig:
         config = RunConfig(**fields)
     except ValidationError as error:
         raise NmnError(f"Bad setting {cause_of(error)}.") from error
-    sections = {name: settings_of(_section(name), config).model_dump(mode="json") for name in config.settings}
+    sections = {name: settings_of(settings_section(name), config).model_dump(mode="json") for name in config.settings}
     return config.model_copy(update={"settings": sections})
 
 
@@ -119,7 +119,7 @@ def _assign(fields: Flat, key: str, value: Any) -> None:
     if dot and head in _TABLES:
         fields.setdefault(head, {})[tail] = value
     elif dot:
-        spec = _section(head)
+        spec = settings_section(head)
         _assign_own(fields["settings"].setdefault(spec.name, {}), spec, tail, value)
     elif key not in RunConfig.model_fields or key == "settings":
         raise NmnError(f"There is no setting {key!r}. {suggest(key, RunConfig.model_fields)}")
@@ -155,7 +155,7 @@ def _field_name(text: str) -> str:
     return text.strip().lower().replace("-", "_")
 
 
-def _section(name: str) -> Declaration:
+def settings_section(name: str) -> Declaration:
     declared = [spec for plugin in registry().plugins.values() for spec in plugin.declarations]
     having = [spec for spec in declared if spec.settings]
     named = [spec for spec in declared if spec.name.lower() == name.strip().lower()]

@@ -52,8 +52,8 @@ class DatasetSuite(Suite):
 
     @check("answers", "Answer every training question, in the spelling that `nmn_schemas.normal_answer` gives.")
     def has_normal_answers(self) -> None:
-        for split, examples in self.examples.items():
-            for each in examples:
+        for split in self.examples:
+            for each in islice(self.data.dataset.examples(split), QUESTIONS):
                 if each.answer is None:
                     expect(split not in self.data.train_splits, f"the training question {each.id!r} has no answer")
                 else:

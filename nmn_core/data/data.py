@@ -61,6 +61,7 @@ def find_dataset(config: RunConfig) -> DatasetSpec:
             )
         return chosen
     claims = [spec for spec in specs.values() if any(any(root.glob(pattern)) for pattern in spec.files)]
+    claims = [spec for spec in claims if not spec.fallback] or claims
     if len(claims) > 1:
         raise NmnError(
             f"{root} fits the datasets {' and '.join(spec.name for spec in claims)}. Pick one with --dataset."

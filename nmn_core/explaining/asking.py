@@ -114,7 +114,14 @@ def data_image(run: FrozenRun, data: Data, image: str) -> ImageSource:
         found = run.image_source(data, data.splits, [image])
         if image in found.regions.counts if found.regions else is_name and found.picture(image):
             return found
-    known = next((each for split in data.splits for each in data.examples(split)), None)
+    known = next(
+        (
+            each
+            for split in [*filter(data.splits.__contains__, data.train_splits), *data.splits]
+            for each in data.examples(split)
+        ),
+        None,
+    )
     example = f", whose ids look like {known.image!r}" if known else ""
     raise NmnError(f"{image!r} is neither a picture file nor an image of {data.location}{example}.")
 

@@ -2,9 +2,12 @@
 
 import re
 
+import torch
+
 from nmn_core.data.wording import phrases_of
 from nmn_core.explaining.trace_data import TraceData
 from nmn_core.network.answers import answers_for
+from nmn_core.network.modular import ModularModel
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.unsaid_words import FUNCTION_WORDS
@@ -65,4 +68,8 @@ def off_the_point(run: FrozenRun, seen: TraceData) -> str | None:
             return f"no {phrases_of(program, modules)[step]} was found"
     if possible_answer(seen.answer, program[-1], modules[program[-1].module]) != seen.answer:
         return f"the model's answer {seen.answer!r} is not one that {seen.steps[-1].call} can give"
-    return None
+    body = run.model.bodies[program[-1].module] if isinstance(run.model, ModularModel) else None
+    if seen.boxes is None or not callable(decline := getattr(body, "decline", None)):
+        return None
+    values = [torch.from_numpy(seen.boxes), *(seen.steps[step].value for step in program[-1].inputs)]
+    return decline(*(each[None].to(run.hardware.device) for each in values))

@@ -88,10 +88,8 @@ def _compare(step: InspectedStep, handler: ValueType, target: Tensor, answers: S
     right, judged = handler.score(value, target)
     step.agrees = bool(right) if judged else None
     if step.teacher.regions is not None:
-        true = [str(index) for index, share in enumerate(step.teacher.regions) if share > 0.5]
-        noun = "regions" if len(true) > 1 else "region"
-        text = f"{noun} {', '.join(true)}" if true else "no region"
-        step.teacher = replace(step.teacher, text=text)
+        true = max(step.teacher.regions, default=0) > 0.5
+        step.teacher = replace(step.teacher, text=step.teacher.region_text(with_shares=False))
         attends = max(step.display.regions or [0]) > 0.5
         step.agrees = bool(step.agrees and attends) if true else not attends
     elif certain := [label for label, share in step.teacher.bars if share == 1]:

@@ -89,7 +89,7 @@ class TraceData:
         shares = step.display.regions
         if not shares or max(shares) <= 0.5 or self.boxes is None or self.size is None:
             return ""
-        best = int(np.argmax(shares))
+        best = step.display.named_regions[0]
         box = (self.boxes[best] * np.tile(self.size, 2)).round().astype(int).tolist()
         label = f', "{self.labels[best]}" to the detector' if self.labels and self.labels[best] else ""
         return f"; {best} is at {box}{label}"

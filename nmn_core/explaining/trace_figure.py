@@ -22,6 +22,7 @@ LINE, BAR = 0.16, 0.22
 CHARACTERS_PER_INCH = 15  # at 8 points
 INK, QUIET, BORDER, PALE = "#1c2330", "#616b7b", "#c5ccd7", "#f1f3f6"
 DPI = 200
+NUMBER_SIZE = np.array([0.065, 0.11])  # of one figure of a region's number, in inches
 SHADED_SIDE = 480
 
 
@@ -153,9 +154,10 @@ class _Drawing:
         for shade in panel.truths or ():
             outline(shade.box, fill=False, ec=COLORS["teacher"], lw=1.3, ls=(0, (2.5, 2)))
         halo = [patheffects.withStroke(linewidth=1.8, foreground="white")]
-        for shade in panel.numbered:
-            x, y = np.clip(corner + shade.box[:2] * self.picture_size - (0, 0.025), corner + (0.01, 0.09), far - 0.14)
-            self.axes.text(x, y, str(shade.region), size=6.5, color=INK, weight="bold", path_effects=halo)
+        for number in panel.numbers(*NUMBER_SIZE / self.picture_size):
+            x, y = corner + (number.left, number.top) * self.picture_size
+            ink = "#006d91" if number.of_teacher else INK
+            self.axes.text(x, y, str(number.region), size=6.5, color=ink, weight="bold", va="top", path_effects=halo)
 
     def _shaded(self, panel: Panel) -> np.ndarray:
         """Each pixel is as clear as the strongest box over it."""

@@ -1,6 +1,8 @@
 """What a page and a figure of a trace share: where each step goes, and what is shaded on its picture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import dist
 from typing import NamedTuple
 
@@ -11,9 +13,8 @@ from nmn_core.network.values import Display
 
 TO_BLAME = "to blame"
 FAINTEST = 0.04
-MOST_NUMBERED = 4
+NUMBER_GAP = 0.8  # after a number, in figures, so that two never read as one
 MOST_OUTLINED = 8
-NUMBER_GAP = 0.09
 FADING = 0.62  # towards white, of what a step does not attend to
 # Told apart with any kind of colour blindness.
 COLORS = {"model": "#f57c00", "teacher": "#0091ea", "right": "#1a7f4b", "wrong": "#c62f2f"}
@@ -23,6 +24,38 @@ class Shade(NamedTuple):
     box: tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the image
     share: float
     region: int | None  # None for a cell of a grid
+
+
+class Number(NamedTuple):
+    """A region's number on the picture. Its place and width are fractions of the picture."""
+
+    region: int | None
+    of_teacher: bool
+    left: float
+    top: float
+    width: float
+
+
+def _free_place(box: Sequence[float], width: float, height: float, taken: list[Number]) -> tuple[float, float]:
+    """Above the box's corner if there is room, and else as near to its inside as there is."""
+    left, top, right, bottom = box
+    corners = [
+        (left, top - height),
+        (left, top),
+        (right - width, top),
+        (left, bottom - height),
+        (right - width, bottom - height),
+    ]
+    grid = product(np.arange(0, 1, width / 2).tolist(), np.arange(0, 1, height / 2).tolist())
+    candidates = [*corners, *sorted(grid, key=lambda place: dist(place, (left, top)))]
+    places = [(min(max(x, 0), 1 - width), min(max(y, 0), max(0, 1 - height))) for x, y in candidates]
+
+    def is_free(x: float, y: float) -> bool:
+        return all(
+            x >= each.left + each.width or x + width <= each.left or abs(y - each.top) >= height for each in taken
+        )
+
+    return next((place for place in places if is_free(*place)), places[0])
 
 
 @dataclass
@@ -54,15 +87,34 @@ class Panel:
         boxes = [each for each in self.shades or () if each.region is not None]
         return boxes[-MOST_OUTLINED:] if on_picture else boxes
 
-    @property
-    def numbered(self) -> list[Shade]:
-        """The boxes that the text is likely to name, less those whose number would cover a stronger one's."""
-        kept: list[Shade] = []
-        boxes = self.outlined(on_picture=True)[-MOST_NUMBERED:]
-        for shade in reversed([each for each in boxes if each.share > 0.5] or boxes[-1:]):
-            if all(dist(shade.box[:2], other.box[:2]) > NUMBER_GAP for other in kept):
-                kept.append(shade)
-        return kept
+    def readable(self) -> list[Shade]:
+        """The boxes whose value can be pointed at, the largest first, so that none lies under a larger one."""
+        shaded = {each.region: each for each in self.shades or () if each.region is not None}
+        true = [shaded.get(each.region, each._replace(share=self.share_of(each))) for each in self.truths or ()]
+        boxes = dict.fromkeys([*shaded.values(), *true])
+        return sorted(boxes, key=lambda each: (each.box[0] - each.box[2]) * (each.box[3] - each.box[1]))
+
+    def share_of(self, shade: Shade) -> float:
+        return self.display.regions[shade.region] if self.display.regions and shade.region is not None else 0.0
+
+    def numbers(self, digit: float, line: float) -> list[Number]:
+        """Of the very regions that the captions name, none over another.
+
+        `digit` and `line` are the width and height of a figure, as fractions of the picture.
+        """
+        own = {each.region: each for each in self.shades or ()}
+        true = {each.region: each for each in self.truths or ()}
+        named = [(own[region], False) for region in self.display.named_regions if region in own]
+        named += [
+            (true[region], True) for region in (self.teacher.named_regions if self.teacher else ()) if region in true
+        ]
+        numbers: list[Number] = []
+        for shade, of_teacher in named:
+            if shade.region not in (each.region for each in numbers):
+                width = digit * (len(str(shade.region)) + NUMBER_GAP)
+                left, top = _free_place(shade.box, width, line, numbers)
+                numbers.append(Number(shade.region, of_teacher, left, top, width))
+        return numbers
 
 
 class Edge(NamedTuple):
@@ -168,7 +220,7 @@ def _shades(display: Display | None, boxes: np.ndarray | None) -> list[Shade] | 
     return [
         Shade(tuple(corners[at].tolist()), float(shares[at]), at if corners is boxes else None)
         for at in np.argsort(-shares, kind="stable")[::-1].tolist()
-        if shares[at] >= FAINTEST
+        if shares[at] >= FAINTEST or corners is boxes and at in display.named_regions
     ]
 
 

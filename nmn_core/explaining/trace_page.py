@@ -39,6 +39,7 @@ def page_html(
         .render(
             title=title,
             sides=sides,
+            linked=True,
             selection=selection,
             creator=creator,
             verdicts=Counter(each.right for each in inspections),
@@ -51,7 +52,7 @@ def page_html(
 
 
 def notebook_html(inspections: Sequence[TraceData]) -> str:
-    return _templates().get_template("traces.html").render(_traces(inspections), sides=())
+    return _templates().get_template("traces.html").render(_traces(inspections), sides=(), linked=False)
 
 
 def _traces(inspections: Sequence[TraceData]) -> dict[str, Any]:

@@ -127,7 +127,7 @@ class RegionCall(Call):
         self.context, self._group = context, group
 
     @cached_property
-    def _rows(self) -> Rows:
+    def rows(self) -> Rows:
         assert self.batch.regions
         return Rows(self.questions, self._group.questions, self.batch.regions.mask.shape[1])
 
@@ -137,15 +137,15 @@ class RegionCall(Call):
 
     def pool(self, attention: Tensor) -> Tensor:
         """V a, divided by max(Σa, 1): (calls, region size). An empty attention gives zeros."""
-        return self.context.features.pool(self._rows, attention / attention.sum(dim=1, keepdim=True).clamp(min=1))
+        return self.context.features.pool(self.rows, attention / attention.sum(dim=1, keepdim=True).clamp(min=1))
 
     def score(self, vectors: Tensor) -> Tensor:
         """Each projected region Yᵢ = r(W Vᵢ) dotted with its call's (calls, width) vector: (calls, regions)."""
-        return self.context.projected.score(self._rows, vectors).float()
+        return self.context.projected.score(self.rows, vectors).float()
 
     def regions(self) -> Tensor:
         """A copy of Y for each call: (calls, regions, width). `pool` and `score` are much faster where they suffice."""
-        return self.context.projected.copy(self._rows)
+        return self.context.projected.copy(self.rows)
 
     def once(self, key: Any, compute: Callable[[], Value]) -> Value:
         """A value that does not depend on the calls, computed once per batch."""

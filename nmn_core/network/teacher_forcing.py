@@ -1,8 +1,6 @@
 """Input guidance: decaying teacher forcing."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,15 +14,6 @@ from nmn_core.network.batch import Guidance
 from nmn_core.network.values import ValueType
 from nmn_schemas import ForcingSpec, ModuleSpec, RunConfig
 from nmn_schemas.errors import PluginError
-
-
-class ForcingSchedule(ABC):
-    def __init__(self, settings: Any, config: RunConfig) -> None:
-        self.settings, self.config = settings, config
-
-    @abstractmethod
-    def probability(self, epoch: int, progress: float, module: ModuleSpec) -> float:
-        """That a step of this module is forced. Epochs count from 0, and `progress` is the share of updates done."""
 
 
 def forcing_probabilities(config: RunConfig, epoch: int, batches: int, modules: Sequence[ModuleSpec]) -> np.ndarray:

@@ -13,6 +13,7 @@ from torch.nn import functional
 from nmn_core.network.matching import Alignment, Matcher
 
 EPSILON = 1e-6
+MOST_NAMED = 4
 
 
 class Exact(NamedTuple):
@@ -29,6 +30,24 @@ class Display:
     regions: list[float] | None = None  # shades each box
     grid: list[list[float]] | None = None  # shades the picture
     bars: list[tuple[str, float]] = field(default_factory=list)  # labelled probabilities
+
+    @property
+    def named_regions(self) -> list[int]:
+        """Those that a caption names and a picture numbers: the strongest above a half, or else the best."""
+        shares = self.regions or []
+        ranked = sorted(range(len(shares)), key=lambda region: -shares[region])
+        return [region for region in ranked[:MOST_NAMED] if shares[region] > 0.5] or ranked[:1]
+
+    def region_text(self, with_shares: bool = True) -> str:
+        shares = self.regions or []
+        strong = sum(share > 0.5 for share in shares)
+        named = ", ".join(
+            f"{region} ({shares[region]:.2f})" if with_shares else str(region) for region in self.named_regions
+        )
+        if not strong:
+            return f"no region above 0.5; the best is {named}" if with_shares else "no region"
+        more = f" and {strong - MOST_NAMED} more" if strong > MOST_NAMED else ""
+        return f"{'regions' if strong > 1 else 'region'} {named}{more}"
 
 
 def logit(probability: Tensor) -> Tensor:

@@ -1,10 +1,8 @@
-"""The interface of a callback."""
+"""The interface of a callback. It needs no torch, so a plugin may import it in its first file."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from torch import nn
 
 from nmn_schemas import RunConfig
 
@@ -15,7 +13,7 @@ class Progress:
 
     folder: Path  # the run's or the parser's
     config: RunConfig
-    model: nn.Module
+    model: Any  # the torch module that is trained
     updates: int  # of the whole training
     update: int = 0  # done so far
     metrics: list[dict[str, Any]] = field(default_factory=list)  # the lines of metrics.jsonl so far
@@ -27,6 +25,11 @@ class Progress:
     def epoch(self) -> int:
         """How many are finished."""
         return len(self.metrics)
+
+    @property
+    def scores(self) -> list[float]:
+        """Per finished epoch, the held-out score that chooses the weights to keep. Higher is better."""
+        return [each.get("heldout_accuracy", each.get("heldout_score", 0.0)) for each in self.metrics]
 
     def stop(self) -> None:
         """Ends training after this update. The epoch in hand is scored, and the best epoch is kept."""

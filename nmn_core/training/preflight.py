@@ -29,6 +29,10 @@ class PlannedStep(NamedTuple):
     bytes: int = 0
 
 
+def is_published(config: RunConfig) -> bool:
+    return config.encoder == registry().get(FeatureSpec, config.features).published != LOCAL and not config.init
+
+
 def check_encoder(config: RunConfig) -> EncoderPreview:
     """It needs no data, so it comes first."""
     if config.encoder is None or config.init:

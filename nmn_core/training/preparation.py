@@ -46,6 +46,7 @@ from nmn_core.training.preflight import (
     check_encoder,
     check_regions,
     check_splits,
+    is_published,
     require_fitting_regions,
 )
 from nmn_core.training.resuming import require_same_inputs
@@ -72,6 +73,10 @@ class Preparation(Generic[RunKind]):
         self.asked = record.config if record else build_config(*self.layers)
         refuse_unused(unused_settings(self.insisted, self.asked, complete=False))
         Callbacks(self.asked, self.hardware)
+        if record is None and is_published(self.asked):
+            # Its name says enough to refuse the wrong regions before a large download.
+            data = Data(self.asked)
+            check_regions(data, check_splits(data), EncoderPreview(published=True))
         self.encoder = EncoderPreview() if record else check_encoder(self.asked)
         self.asked_data = Data(self.asked)
         self.split_groups = check_splits(self.asked_data)

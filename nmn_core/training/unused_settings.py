@@ -54,7 +54,11 @@ def unused_by_parsers(request: Flat, config: RunConfig, used: list[Declaration])
 
 def unused_on_data(request: Flat, has_scenes: bool, has_labels: bool = True) -> dict[str, str]:
     reasons = {} if has_scenes else {"synthesize": "the training splits have no scene graphs to make questions from"}
-    reasons |= {} if has_labels else {"weak_teacher": "the regions have no labels from their detector"}
+    reasons |= (
+        {}
+        if has_labels
+        else dict.fromkeys(["weak_teacher", "loss_weights.labels"], "the weak teacher has no labels from the detector")
+    )
     return {key: reasons[key] for key, value in request.items() if key in reasons and not _is_off(value)}
 
 

@@ -173,6 +173,7 @@ class DatasetSpec(Declaration):
 
     reader: Code = Field(description="A `Dataset` subclass.")
     files: tuple[str, ...] = Field((), description="Globs that mark its folder. Without any, `--data NAME` opens it.")
+    fallback: bool = Field(False, description="It claims a folder only where no other dataset does.")
     train_splits: tuple[str, ...] = ("train",)
     report_splits: tuple[str, ...] = Field(("test", "val"), description="The first that exists is reported.")
     modules: tuple[str, ...] = Field(

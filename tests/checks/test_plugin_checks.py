@@ -3,9 +3,9 @@
 import pytest
 
 from nmn_core import check_plugin, load_data
+from nmn_core.api.scaffold import Kind, new_plugin
 from nmn_core.base.registry import TOOLKIT, registry
 from nmn_core.checks import run_checks
-from nmn_core.checks.scaffold import Kind, new_plugin
 from nmn_schemas import NmnError
 from plugin_tools import EXAMPLES, SAMPLES, plugin_text
 

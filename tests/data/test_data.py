@@ -93,9 +93,12 @@ def test_predict_needs_no_answers_or_scenes(tiny_run, folder, nmn, tmp_path):
 def test_changed_files_never_reuse_the_cache(tiny_run, folder):
     before = tiny_run.evaluate("test", folder)
     with h5py.File(folder / "regions.h5", "r+") as file:
-        file["features"][:] = 0
+        file["features"][:] = file["features"][:][::-1]
     assert tiny_run.evaluate("test", folder)["attention_accuracy"] != before["attention_accuracy"]
-    rewrite_lines(folder / "test.questions.jsonl", lambda record: record | {"answer": "never"})
+    rewrite_lines(
+        folder / "test.questions.jsonl", lambda record: record | {"program": "QueryName(Scene)", "answer": "never"}
+    )
+    (folder / "test.scenes.jsonl").unlink()
     assert tiny_run.evaluate("test", folder)["accuracy"] == 0
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import TINY
+from conftest import TINY, TINY_DEMO
 from nmn_core import train
 from nmn_core.api.run import train_parser
 from nmn_core.runs.parser_loading import load_parser
@@ -26,7 +26,8 @@ def test_it_answers_as_predict_does(tiny_run):
     data, predicted = tiny_run.data(), dict(tiny_run.predict())
     for example in list(data.examples("test"))[::8]:
         asked = tiny_run.ask(example.image, example.question, program=example.program, data=data)
-        assert asked.answer == predicted[example.id]
+        assert asked.answers[0][0] == predicted[example.id]
+        assert asked.answer == (None if asked.reason else predicted[example.id])
 
 
 def test_it_prints_the_program_each_step_and_the_confidence(nmn, tiny_run, tmp_path):
@@ -88,7 +89,7 @@ def test_a_run_on_other_regions_refuses_a_picture_and_says_why(nmn, tiny_run, pi
 
 
 def test_a_model_of_pixels_needs_neither_a_program_nor_an_extractor(nmn, picture, tmp_path):
-    film = train(tmp_path / "run", settings=TINY | {"model": "film", "epochs": 1, "synthesize": 0})
+    film = train(tmp_path / "run", settings=TINY_DEMO | {"model": "film", "epochs": 1, "synthesize": 0})
     by_id, by_file = (nmn("ask", film.path, image, "Is there a star?", "--json").json for image in ("test-0", picture))
     assert by_id == by_file and by_id["steps"] == [] and by_id["program"] is None
     assert by_id["answer"] in film.vocabulary.answers

@@ -1,7 +1,6 @@
 """`nmn explain`: what it chooses, what it says of each step, and the page in a browser."""
 
 import io
-import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -9,18 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from playwright.sync_api import sync_playwright
 
-from conftest import TINY
-from nmn_core import Regions, train, write_regions
+from conftest import TINY_DEMO
+from nmn_core import train
 from nmn_core.data.regions import overlaps
 from nmn_core.explaining.trace_layout import COLORS, FADING, lay_out
 from nmn_core.kit import JsonlLayout
-from nmn_schemas import Example, GraphObject, SceneGraph, parse_program
-
-ODD = "</script><img src=x onerror=\"document.title='ran'\"> & {{ 7*7 }} $\\frac{ $ é 猫"
-CUP, PLATE = (20, 10, 80, 50), (180, 60, 280, 110)  # in a 300 x 120 picture
-BLUE, GREEN = (0, 0, 200), (0, 160, 0)
+from nmn_schemas import Example, parse_program
+from pages import BLUE, CUP, GREEN, ODD, bounds, ids, shown_ids
 
 
 @pytest.fixture(scope="module")
@@ -28,70 +23,9 @@ def explanation(tiny_run):
     return tiny_run.explain()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens traces in the browser. A script error, or a request for any other file, fails the test."""
-    page, path, faults = browser.new_page(viewport={"width": 1300, "height": 800}), tmp_path / "a pagé.html", []
-    page.on("pageerror", faults.append)
-    page.on("console", faults.append)
-    page.on("request", lambda sent: sent.url.startswith(("data:", path.as_uri())) or faults.append(sent.url))
-
-    def show(traces):
-        traces.save(path)
-        page.goto(path.as_uri())
-        return page
-
-    yield show
-    page.close()
-    assert not faults
-
-
-@pytest.fixture
-def table(tiny_run, tmp_path):
-    """A dataset of one wide picture with two objects, and a question whose every text is awkward."""
-    folder = tmp_path / "data"
-    (folder / "images").mkdir(parents=True)
-    picture = Image.new("RGB", (300, 120), "black")
-    picture.paste(BLUE, CUP)
-    picture.paste(GREEN, PLATE)
-    picture.save(folder / "images" / "table.png")
-    objects = [GraphObject(id="1", name="cup", box=CUP), GraphObject(id="2", name="plate", box=PLATE)]
-    examples = [
-        Example("plain", "table", "Is there a plate?", parse_program("AnswerLogic(Exist(Select[plate]))"), "yes"),
-        Example(ODD, "table", ODD, parse_program(f"QueryName(Select[{json.dumps(ODD)}])"), ODD),
-    ]
-    JsonlLayout(folder).write("test", examples, [SceneGraph(image="table", width=300, height=120, objects=objects)])
-    features = np.ones((2, tiny_run.record.feature_size))
-    regions = Regions(300, 120, np.array([CUP, PLATE]), features, [(ODD, ""), (ODD, "")])
-    write_regions(folder / "regions.h5", tiny_run.record.extractor, [("table", regions)])
-    return folder
-
-
-def shown_ids(page):
-    return page.locator(".trace:visible").evaluate_all("traces => traces.map(each => each.dataset.id)")
-
-
-def ids(inspections):
-    return [each.example.id for each in inspections]
-
-
-def bounds(locator):
-    box = locator.evaluate("each => each.getBoundingClientRect().toJSON()")
-    return np.array([box["left"], box["top"], box["right"], box["bottom"]])
-
-
 def test_answers_and_blame_are_the_evaluators(tiny_run, explanation):
     assert {each.example.id: each.answer for each in explanation} == dict(tiny_run.predict())
-    blamed = Counter(each.steps[each.blamed].step.module for each in explanation if not each.right)
+    blamed = Counter(each.culprit for each in explanation if each.culprit)
     assert blamed == tiny_run.evaluate()["blame"]
     assert all(each.blamed is None for each in explanation if each.right)
 
@@ -104,7 +38,9 @@ def test_the_teachers_regions_are_the_true_objects(tiny_run, explanation):
         if true and first.teacher:
             taught = each.boxes[np.array(first.teacher.regions) > 0.5] * graph.width
             assert len(taught) and (overlaps(taught, np.array(true)).max(axis=1) > 0.3).all()
-            assert first.agrees == (first.teacher.regions[int(first.value.argmax())] == 1)
+            assert first.agrees == bool(
+                first.teacher.regions[int(first.value.argmax())] == 1 and first.value.max() > 0.5
+            )
             checked += 1
         assert each.steps[-1].teacher.text == each.example.answer
     assert checked > 10
@@ -121,7 +57,7 @@ def test_ids_are_found_among_training_questions_too_and_labelled(tiny_run, expla
     wanted = [trained.id, explanation[4].example.id]
     found = tiny_run.explain(questions=[*wanted, f" {trained.id}"])
     assert ids(found) == wanted
-    assert "trained on 1 of the 2" in found.selection and "trained" not in explanation.selection
+    assert "trained on 1 of these 2" in found.selection and "trained" not in explanation.selection
 
 
 def test_the_page_filters_by_verdict_module_blame_and_words(explanation, show):
@@ -141,9 +77,10 @@ def test_the_page_filters_by_verdict_module_blame_and_words(explanation, show):
     assert page.inner_text("output") == f"{len(using)} of {len(explanation)} shown"
 
     page.select_option("[name=module]", "")
-    culprit = wrong[0].steps[wrong[0].blamed].step.module
+    wrong = [each for each in wrong if each.culprit and not each.undetected]
+    culprit = wrong[0].culprit
     page.select_option("[name=blame]", culprit)
-    assert shown_ids(page) == ids(each for each in wrong if each.steps[each.blamed].step.module == culprit)
+    assert shown_ids(page) == ids(each for each in wrong if each.culprit == culprit)
     assert page.locator(".trace:visible .blamed .number").first.inner_text() == str(wrong[0].blamed + 1)
 
     page.fill("[name=search]", f" {wrong[0].example.question.upper()} ")
@@ -160,7 +97,7 @@ def test_awkward_text_stays_text(tiny_run, table, show):
     page = show(traces)
     assert shown_ids(page) == [ODD] and page.text_content(".question") == ODD
     assert page.text_content(".arguments") == page.text_content(".expected") == ODD.lower()
-    assert ODD in page.text_content(".box title")
+    assert ODD in page.text_content(".spot title")
     assert not page.locator("img").count() and page.locator("script").count() == 1
 
 
@@ -258,14 +195,16 @@ def test_a_notebook_shows_a_trace_and_keeps_its_own_styles(tiny_run, browser):
 
 
 def test_models_with_heat_maps_or_no_modules(tmp_path, show):
-    settings = TINY | {"epochs": 1, "synthesize": 0, "precision": "float32"}
+    settings = TINY_DEMO | {"epochs": 1, "synthesize": 0, "precision": "float32"}
     classic = train(tmp_path / "classic", settings=settings | {"model": "classic-nmn"}).explain(limit=1)
     step = classic[0].steps[0]
     step.display.grid = [[0, 0, 0, 0], [0, 0, 0, 1]]
     assert [shade.box for shade in lay_out(classic[0]).panels[0].cells] == [(0.75, 0.5, 1, 1)]
     assert show(classic).locator(".step").first.locator(".cell").count() == 1
 
-    plain = train(tmp_path / "plain", settings=settings | {"model": "no-program"}).explain(limit=1)
+    plain = train(tmp_path / "plain", settings=settings | {"model": "no-program", "features": "fasttext"}).explain(
+        limit=1
+    )
     page = show(plain)
     assert page.locator(".name b").all_inner_texts() == ["Image", "Answer"]
     assert page.locator(".bar bdi").first.inner_text() == plain[0].answer

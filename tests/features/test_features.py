@@ -102,7 +102,9 @@ def test_a_local_encoder_moves_with_its_run_and_serves_as_a_folder(tmp_path, mon
     settings = TINY | {"features": features, f"{features}.steps": 4, f"{features}.hidden": 32, "epochs": 1}
     run = train(tmp_path / "run", settings=settings, encoder="local")
     answers = list(run.predict())
-    from_folder = train(tmp_path / "other", settings=settings, encoder=str(run.folder.encoder))
+    from_folder = train(
+        tmp_path / "other", settings=TINY | {"features": features, "epochs": 1}, encoder=str(run.folder.encoder)
+    )
     assert list(from_folder.predict()) == answers
     moved = shutil.move(run.path, tmp_path / "moved é")
     monkeypatch.setenv("NMN_CACHE", str(tmp_path / "another machine"))

@@ -83,7 +83,7 @@ def test_a_question_that_cannot_be_parsed_is_refused(nmn, parser_path, question,
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("parser.json", lambda text: text.replace(b'"format": 1', b'"format": 99'), "Upgrade nmn"),
+        ("parser.json", lambda text: text.replace(b'"format": 2', b'"format": 99'), "Upgrade nmn"),
         ("parser.json", lambda text: text.replace(b"Select[name]", b"Select[kind]"), "installed module is"),
         ("parser.json", lambda text: text.replace(b'"name": "Select"', b'"name": "Gone"'), "needs the module 'Gone'"),
         ("weights.safetensors", lambda content: content[:5000], "cannot be read"),
@@ -139,8 +139,11 @@ def test_a_stopped_prediction_goes_on_and_caches_no_features(
     assert len(calls) == 2 + 1 + 3
     assert out.read_bytes() == (tmp_path / "whole.json").read_bytes() and not journal.exists()
 
+    assert "finished already" in nmn(*command, out, "--resume").out
+    assert "not known to hold" in nmn("predict", tiny_run.path, "--out", out, "--resume").err
+
     out.write_text("mine")
-    assert "--overwrite" in nmn(*command, out).err and nmn(*command, out, "--resume").code == 0
+    assert "--overwrite" in nmn(*command, out).err and "not known to hold" in nmn(*command, out, "--resume").err
     assert out.read_text() == "mine"
     assert nmn(*command, out, "--overwrite").code == 0 and len(json.loads(out.read_text())) == 80
 

@@ -5,10 +5,10 @@ import multiprocessing
 import pytest
 import torch
 
-from conftest import TINY, sets
+from conftest import TINY, TINY_DEMO, sets
 from nmn_core import load_parser, load_run, register_plugin, train, train_parser
+from nmn_core.api.scaffold import Kind, new_plugin
 from nmn_core.base.weights import named_weights
-from nmn_core.checks.scaffold import Kind, new_plugin
 from nmn_schemas import NmnError, format_program
 from plugin_tools import EXAMPLES, SAMPLES, plugin_text
 
@@ -62,9 +62,9 @@ def test_a_matcher_and_its_settings_come_from_a_config_file_or_set(site, nmn, tm
 
 def test_a_model_and_a_parser(site, tmp_path):
     register_plugin(SAMPLES / "assorted.py")
-    run = train(tmp_path / "run", settings=QUICK, model="bag-of-words")
+    run = train(tmp_path / "run", settings=TINY_DEMO, model="bag-of-words")
     assert type(run.model).__name__ == "BagOfWords" and len(dict(run.predict())) == run.evaluate()["questions"] > 0
-    parser = load_parser(train_parser(tmp_path / "parser", settings=QUICK, parser="counting"))
+    parser = load_parser(train_parser(tmp_path / "parser", settings=TINY_DEMO, parser="counting"))
     assert format_program(parser.parse(["Count each star"])[0]) == "Count(Select[star])"
 
 

@@ -27,7 +27,7 @@ COLORS = ["red", "blue", "green", "white"]
 def write_data(folder, pairs):
     folder.mkdir()
     records = [
-        {"id": at, "image": at % 20, "question": question, "program": program, "answer": "red"}
+        {"id": at, "image": at % 20, "question": question, "program": program}
         for at, (question, program) in enumerate(pairs)
     ]
     (folder / "train.questions.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))

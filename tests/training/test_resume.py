@@ -134,7 +134,7 @@ def test_an_ablations_jobs_save_and_stop_with_it(tmp_path):
 
 
 def test_pre_training_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys):
-    settings = SETTINGS | {"features": "bert", "encoder": "local", "bert.steps": 8, "bert.hidden": 32, "epochs": 1}
+    settings = SETTINGS | {"features": "bert", "encoder": "local", "bert.steps": 8, "bert.hidden": 32, "epochs": 2}
     monkeypatch.setenv("NMN_CACHE", str(tmp_path / "first cache"))
     expected = train(tmp_path / "whole", settings=settings).folder.encoder / "model.safetensors"
     monkeypatch.setenv("NMN_CACHE", str(tmp_path / "second cache"))
@@ -222,4 +222,5 @@ def test_two_processes_make_the_same_updates_as_one(tmp_path, launcher):
         rtol=1e-3,
     )
     one, two = (json.loads((tmp_path / name / "report.json").read_text()) for name in ("one", "two"))
+    assert one.pop("found_above") == pytest.approx(two.pop("found_above"), abs=1e-3)
     assert one == two

@@ -7,9 +7,6 @@ import pytest
 
 from conftest import TINY, sets
 from nmn_core import load_run, train
-from nmn_core.scores.blame import blame
-from nmn_core.scores.evaluation import teacher_guide
-from nmn_core.scores.prediction import predict_rows
 from nmn_core.training.sampler import Sampler, program_difficulty
 from nmn_schemas import NmnError, RunConfig
 from programs import copy_of_demo, rewrite_lines
@@ -44,15 +41,8 @@ def test_blame_finds_a_broken_module(learned):
     run = load_run(learned.path)
     run.model.bodies.FilterPos.place.text.weight.data.neg_()
     run.model.bodies.FilterPos.place.text.bias.data.neg_()
-    data = run.data()
-    questions = data.questions("test")
-    inputs = run.inputs(questions, run.image_source(data, ["test"]))
-    guide, rows = teacher_guide(run, data, inputs, data.scenes("test"), run.matcher), np.arange(len(questions))
-    wrong = rows[predict_rows(run, inputs, rows) != guide.answers[questions.answer]]
-    blamed = [
-        questions[row].program[step].module for row, step in zip(wrong, blame(run, inputs, guide, wrong), strict=True)
-    ]
-    assert max(set(blamed), key=blamed.count) == "FilterPos"
+    blamed = run.evaluate()["blame"]
+    assert max(blamed, key=blamed.get) == "FilterPos"
 
 
 def test_train_reports_and_records(nmn, tmp_path, monkeypatch):
@@ -61,7 +51,7 @@ def test_train_reports_and_records(nmn, tmp_path, monkeypatch):
     assert "built-in demo" in first.err and "Encoder: fasttext, local" in first.err and "forcing 1.00" in first.err
     assert "blind baseline" in first.out and "nmn-1" in first.out and "nmn-2" in second.out
     run = load_run("runs/nmn-1")
-    assert run.record.format == 1 and {"torch", "nmn-toolkit"} <= set(run.record.versions)
+    assert run.record.format == 2 and {"torch", "nmn-toolkit"} <= set(run.record.versions)
     assert set(run.images.heldout).isdisjoint(run.images.trained) and len(run.images.heldout) == 4
     assert run.evaluate("heldout")["accuracy"] == max(each["heldout_accuracy"] for each in metrics(run))
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -137,7 +127,7 @@ def test_a_loss_that_is_not_finite_names_the_module_and_keeps_the_checkpoint(tin
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("run.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "Upgrade nmn"),
+        ("run.json", lambda content: content.replace(b'"format": 2', b'"format": 3'), "Upgrade nmn"),
         ("run.json", lambda content: content[:-9], "run.json is damaged"),
         ("weights.safetensors", lambda content: content[:-9], "weights.safetensors cannot be read"),
         ("run.json", lambda content: content.replace(b'"model": "nmn"', b'"model": "os:system"'), "There is no model"),

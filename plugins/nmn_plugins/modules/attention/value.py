@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -43,15 +44,8 @@ class Attention(ValueType):
         return torch.zeros_like(like).index_fill(0, torch.tensor(list(map(int, listed)), dtype=torch.long), 1)
 
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
-        strong = [
-            f"{index} ({value[index]:.2f})" for index in value.argsort(descending=True).tolist() if value[index] > 0.5
-        ]
-        more = f" and {len(strong) - 4} more" if len(strong) > 4 else ""
-        text = f"region{'s' * (len(strong) > 1)} {', '.join(strong[:4])}{more}"
-        return Display(
-            text if strong else f"no region above 0.5; the best is {value.argmax()} ({value.max():.2f})",
-            regions=value.tolist(),
-        )
+        display = Display("", regions=value.tolist())
+        return replace(display, text=display.region_text())
 
     def example(self, mask: Tensor, answers: int) -> Tensor:
         return torch.rand(mask.shape) * mask
