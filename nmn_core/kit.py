@@ -12,6 +12,7 @@ _HOMES = {
     "base.printing": "percent print_json print_table",
     "base.seeds": "text_hash",
     "data.jsonl_layout": "JsonlLayout",
+    "data.pictures": "image_id",
     "data.regions": "distinct_boxes overlaps",
     "data.synthesizer": "Synthesizer",
     "features.extraction": "extracted",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from nmn_core.base.printing import print_table as print_table
     from nmn_core.base.seeds import text_hash as text_hash
     from nmn_core.data.jsonl_layout import JsonlLayout as JsonlLayout
+    from nmn_core.data.pictures import image_id as image_id
     from nmn_core.data.regions import distinct_boxes as distinct_boxes
     from nmn_core.data.regions import overlaps as overlaps
     from nmn_core.data.synthesizer import Synthesizer as Synthesizer

@@ -2,20 +2,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from PIL import Image
-
-from nmn_core import Dataset, RegionFiles, RegionSource, find_picture
-from nmn_core.kit import JsonlLayout, text_lines
+from nmn_core.kit import text_lines
+from nmn_plugins.datasets.jsonl.own_data import OwnData
+from nmn_plugins.datasets.vqa.accuracy import vqa_accuracy
 from nmn_schemas import Example, NmnError, QuestionRecord, SceneGraph
 
 Record = TypeVar("Record")
 
 
-class Jsonl(Dataset):
-    @property
-    def layout(self) -> JsonlLayout:
-        return JsonlLayout(self.root)
-
+class Jsonl(OwnData):
     def splits(self) -> list[str]:
         return self.layout.splits()
 
@@ -35,12 +30,8 @@ class Jsonl(Dataset):
     def scenes(self, split: str) -> Iterator[SceneGraph]:
         return self._read(self.layout.scenes(split), SceneGraph.model_validate_json)
 
-    def regions(self, splits: list[str]) -> RegionSource | None:
-        path = self.options.regions or self.layout.regions
-        return RegionFiles([path]) if path.exists() else None
-
-    def picture(self, image: str) -> Image.Image | None:
-        return find_picture(self.layout.pictures, image)
+    def credit(self, example: Example, prediction: str) -> float:
+        return vqa_accuracy(example.answers, prediction)
 
     def _example(self, line: str) -> Example:
         record = QuestionRecord.model_validate_json(line)

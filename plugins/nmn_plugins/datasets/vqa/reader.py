@@ -1,0 +1,99 @@
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from PIL import Image
+
+from nmn_core import Dataset, RegionFiles, RegionSource, find_picture
+from nmn_core.kit import json_items
+from nmn_plugins.datasets.gqa.tsv import imported
+from nmn_plugins.datasets.vqa.accuracy import vqa_accuracy
+from nmn_plugins.datasets.vqa.files import SplitFiles, find_splits
+from nmn_plugins.datasets.vqa.records import Annotated, Annotations, annotated, annotation_of, question_of
+from nmn_plugins.datasets.vqa.scores import format_scores, official_scores
+from nmn_schemas import Example, NmnError
+
+Parsed = TypeVar("Parsed")
+SAMPLE_BYTES = 1 << 18
+
+
+class Vqa(Dataset):
+    """An image's id is its picture's name, such as COCO_val2014_000000262148, as in published region features."""
+
+    @cached_property
+    def _splits(self) -> dict[str, SplitFiles]:
+        return find_splits(self.root, self.options.settings.release)
+
+    def splits(self) -> list[str]:
+        return sorted(self._splits)
+
+    def files(self, split: str) -> list[Path]:
+        return [path for path in (self._splits[split].questions, self._splits[split].annotations) if path]
+
+    def estimate(self, split: str) -> int:
+        if split not in self._splits:
+            return 0
+        path = self._splits[split].questions
+        with path.open("rb") as file:
+            start = file.read(SAMPLE_BYTES)
+        return start.count(b'"question_id"') * path.stat().st_size // max(1, len(start))
+
+    def examples(self, split: str) -> Iterator[Example]:
+        return (each.example for each in self._annotated(split))
+
+    def _annotated(self, split: str) -> Iterator[Annotated]:
+        files = self._splits[split]
+        questions = self._read(files.questions, "questions", partial(question_of, files.image_prefix))
+        if files.annotations is None:
+            return map(Annotated, questions)
+        annotations = Annotations(self._read(files.annotations, "annotations", annotation_of))
+        pairs = ((f"question {each.id}", (each, annotations.take(each.id))) for each in questions)
+        return self.records(files.annotations, pairs, annotated)
+
+    def _read(self, path: Path, key: str, parse: Callable[[Any], Parsed]) -> Iterator[Parsed]:
+        if next(json_items(path, f"{key}.item"), None) is None:
+            raise NmnError(f'{path} has no {key}. VQA lists them as {{"{key}": [...]}}.')
+        records = ((f"{key}[{place}]", record) for place, record in enumerate(json_items(path, f"{key}.item")))
+        return self.records(path, records, parse)
+
+    def picture(self, image: str) -> Image.Image | None:
+        owners = (files for files in self._splits.values() if image.startswith(files.image_prefix))
+        folders = (folder for files in owners for folder in files.picture_folders)
+        return next(filter(None, (find_picture(folder, image) for folder in folders)), None)
+
+    def regions(self, splits: list[str]) -> RegionSource | None:
+        """--regions names a file or their folder. Each set of pictures may have its own, such as val2014_obj36.tsv."""
+        place = self.options.regions or self.root
+        if place.is_file():
+            return imported([place], self.root) if ".tsv" in place.suffixes else RegionFiles([place])
+        names = sorted({self._splits[split].picture_set for split in splits})
+        if files := _present(place, ["regions.h5"]) or _present(place, [f"{name}_regions.h5" for name in names]):
+            return RegionFiles(files)
+        if tables := _present(place, [f"{name}_obj36.tsv" for name in names]):
+            return imported(tables, self.root)
+        if self.options.regions:
+            raise NmnError(
+                f"{place} has no {names[0]}_regions.h5 or {names[0]}_obj36.tsv. Give --regions their folder."
+            )
+        return None
+
+    def credit(self, example: Example, prediction: str) -> float:
+        return vqa_accuracy(example.answers, prediction)
+
+    def scores(self, split: str, predictions: Mapping[str, str]) -> dict[str, Any] | None:
+        return official_scores(self._annotated(split), predictions) if self._splits[split].annotations else None
+
+    def format_scores(self, scores: dict[str, Any]) -> str:
+        return format_scores(scores)
+
+    def question_types(self, split: str) -> Mapping[str, str] | None:
+        """Yes/no, number and other, which are the columns of published tables."""
+        return {each.example.id: each.answer_type for each in self._annotated(split) if each.answer_type} or None
+
+    def prediction_record(self, question: str, answer: str) -> dict[str, Any]:
+        return {"question_id": int(question), "answer": answer}
+
+
+def _present(folder: Path, names: list[str]) -> list[Path]:
+    return [path for name in names for path in [*folder.glob(name), *sorted(folder.glob(f"*/{name}"))][:1]]
