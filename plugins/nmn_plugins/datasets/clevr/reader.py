@@ -11,6 +11,7 @@ from nmn_core import (
     Dataset,
     Hardware,
     RegionFiles,
+    RegionPreview,
     RegionSource,
     cached,
     code_stamp,
@@ -18,10 +19,11 @@ from nmn_core import (
     stamp,
     write_regions,
 )
-from nmn_core.kit import extracted, json_items, say, track
+from nmn_core.kit import extracted, is_cached, json_items, say, track
 from nmn_plugins.datasets.clevr.programs import convert
-from nmn_plugins.datasets.clevr.scenes import BOXES, image_id, scene_graph
-from nmn_plugins.extractors.backbone import Backbone
+from nmn_plugins.datasets.clevr.scenes import BOXES, image_id, images_named_in, scene_graph
+from nmn_plugins.extractors.backbone import STAGES, Backbone
+from nmn_plugins.large_files import estimated_count, first_bytes
 from nmn_schemas import Example, NmnError, SceneGraph, normal_answer, normal_id
 
 Record = TypeVar("Record")
@@ -29,7 +31,7 @@ HUMANS = "humans-"
 
 
 class Clevr(Dataset):
-    """CLEVR-Humans asks about CLEVR's pictures, so its splits, such as `humans-val`, share their scenes."""
+    """CLEVR-Humans and sets such as CLOSURE's ask about CLEVR's pictures, so their splits share its scenes."""
 
     def _find(self, pattern: str) -> list[Path]:
         """The archives unpack into folders such as CLEVR_v1.0 and CLEVR-Humans, so --data may name their parent."""
@@ -42,11 +44,31 @@ class Clevr(Dataset):
     @cached_property
     def _questions(self) -> dict[str, Path]:
         humans = [self._by_split(f"{folder}CLEVR-Humans-*.json", HUMANS) for folder in ("questions/", "")]
-        return self._by_split("questions/CLEVR_*_questions.json") | humans[0] | humans[1]
+        splits = self._by_split("questions/CLEVR_*_questions.json") | humans[0] | humans[1]
+        # Outside questions/ lie copies that other tools have made too, so there only sets with programs count.
+        beside = [*self._find("*.json"), *self._find("[Cc][Ll][Oo][Ss][Uu][Rr][Ee]*/*.json")]
+        for path in [*self._find("questions/*.json"), *filter(partial(_mentions, "program"), beside)]:
+            if path not in splits.values() and not path.name.startswith(".") and _mentions("questions", path):
+                name = path.stem.removeprefix("CLEVR_").removesuffix("_questions")
+                taken = name in splits or name in self._scenes
+                splits.setdefault(f"{path.parent.name}-{name}" if taken else name, path)
+        return splits
 
     @cached_property
     def _scenes(self) -> dict[str, Path]:
         return self._by_split("scenes/CLEVR_*_scenes.json")
+
+    def _scene_splits(self, split: str) -> list[str]:
+        """Those whose scene files describe the split's images."""
+        if (own := split.removeprefix(HUMANS)) in self._scenes:
+            return [own]
+        undescribed = set(images_named_in(self._questions[split])) if split in self._questions else set()
+        found = []
+        for other, path in sorted(self._scenes.items()):
+            if shared := undescribed and undescribed & images_named_in(path):
+                found.append(other)
+                undescribed -= shared
+        return found
 
     @cached_property
     def _picture_folders(self) -> list[Path]:
@@ -56,14 +78,19 @@ class Clevr(Dataset):
         return sorted(self._questions | self._scenes)
 
     def files(self, split: str) -> list[Path]:
-        return [path for path in (self._questions.get(split), self._scenes.get(split.removeprefix(HUMANS))) if path]
+        scenes = [self._scenes[each] for each in self._scene_splits(split)]
+        return [self._questions[split], *scenes] if split in self._questions else scenes
+
+    def estimate(self, split: str) -> int:
+        return estimated_count(self._questions[split], "image_filename") if split in self._questions else 0
 
     def examples(self, split: str) -> Iterator[Example]:
         return self._read(self._questions.get(split), "questions", self._example)
 
     def scenes(self, split: str) -> Iterator[SceneGraph]:
-        settings, path = self.options.settings, self._scenes.get(split.removeprefix(HUMANS))
-        return self._read(path, "scenes", lambda record, _: scene_graph(record, settings.width, settings.height))
+        size = (self.options.settings.width, self.options.settings.height)
+        for each in self._scene_splits(split):
+            yield from self._read(self._scenes[each], "scenes", lambda record, _: scene_graph(record, *size))
 
     def _read(self, path: Path | None, key: str, parse: Callable[[Any, int], Record]) -> Iterator[Record]:
         if path is None:
@@ -96,20 +123,41 @@ class Clevr(Dataset):
     def regions(self, splits: list[str]) -> RegionSource | None:
         if self.options.regions:
             return RegionFiles([self.options.regions])
-        sources = sorted({split.removeprefix(HUMANS) for split in splits})
-        if not self._picture_folders or not all(split in self._scenes for split in sources):
+        if not (sources := self._region_splits(splits)):
             return None
         settings = self.options.settings
-        backbone = Backbone(settings.backbone, Hardware(self.options.device))
-        extractor = f"{backbone.extractor}, {BOXES}"
         paths = []
         for split in sources:
             folders = [folder for folder in self._picture_folders if folder.name == split] or self._picture_folders
-            key = [extractor, settings.width, settings.height, stamp([self._scenes[split], *folders])]
-            paths.append(cached("clevr-regions.h5", key, partial(self._extract, split, backbone, extractor)))
+            key = [self._extractor, settings.width, settings.height, stamp([self._scenes[split], *folders])]
+            paths.append(cached("clevr-regions.h5", key, partial(self._extract, split)))
         return RegionFiles(paths)
 
-    def _extract(self, split: str, backbone: Backbone, extractor: str, path: Path) -> None:
+    def preview_regions(self, splits: list[str]) -> RegionPreview | None:
+        if is_cached(lambda: self.regions(splits)):
+            return super().preview_regions(splits)
+        files = [self._scenes[split] for split in self._region_splits(splits)]
+        images, objects = (sum(estimated_count(path, key) for path in files) for key in ("relationships", "shape"))
+        size = 2 * self._backbone.pretrained.config["hidden_sizes"][STAGES - 1]  # a box's, and the whole picture's
+        # Four bytes a number, once in the region file and once in the cache of each picture's regions.
+        return RegionPreview(self._extractor, size, objects / max(images, 1), images, 2 * 4 * objects * size)
+
+    def _region_splits(self, splits: list[str]) -> list[str]:
+        """Those whose scenes give these splits' boxes. Empty if scenes or pictures are missing."""
+        described = list(map(self._scene_splits, splits))
+        return sorted(set().union(*described)) if self._picture_folders and all(described) else []
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        return Backbone(self.options.settings.backbone, Hardware(self.options.device))
+
+    @property
+    def _extractor(self) -> str:
+        return f"{self._backbone.extractor}, {BOXES}"
+
+    def _extract(self, split: str, path: Path) -> None:
+        backbone = self._backbone
+        extractor = self._extractor
         say(f"Extracting {split} regions with {backbone.name}. Boxes from scene geometry give away objects' sizes.")
         pictures = (
             (graph.image, self._picture_of(graph, split), np.array([each.box for each in graph.objects]))
@@ -131,3 +179,9 @@ class Clevr(Dataset):
                 f"--set clevr.width={picture.width} --set clevr.height={picture.height}."
             )
         return picture
+
+
+def _mentions(key: str, path: Path) -> bool:
+    """Whether the file's start has this key, and records about CLEVR's images."""
+    start = first_bytes(path)
+    return all(f'"{each}"'.encode() in start for each in (key, "image_filename"))

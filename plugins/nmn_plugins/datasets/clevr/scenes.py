@@ -1,6 +1,8 @@
 """CLEVR's scenes as scene graphs, with boxes from their geometry."""
 
-from pathlib import PurePosixPath
+import re
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nmn_plugins.datasets.clevr.programs import ATTRIBUTE_TYPES, RELATIONS
@@ -9,12 +11,23 @@ from nmn_schemas import NmnError, SceneGraph, normal_id, normal_word
 FOCAL_LENGTH = 35 / 32  # of CLEVR's camera, in picture widths
 REACH = 1.3  # how far a box reaches from its object's centre, in radii: enough for a cube seen from above
 BOXES = f"squares of {REACH} radii from scene geometry"
+_IMAGE_NAME = re.compile(rb'"image_filename"\s*:\s*"\s*([^"]*?)(?:\.\w+)?\s*"')
 
 
 def image_id(record: dict[str, Any]) -> str:
     """Indices can be sparse, so the file's name is what joins questions, scenes and pictures."""
     name = normal_id(record["image_filename"])
     return name.removesuffix(PurePosixPath(name).suffix)
+
+
+def images_named_in(path: Path) -> frozenset[bytes]:
+    """Searches a file of questions or scenes, which is many times faster than parsing it."""
+    return _images_named_in(path, path.stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=32)
+def _images_named_in(path: Path, changed: int) -> frozenset[bytes]:
+    return frozenset(_IMAGE_NAME.findall(path.read_bytes()))
 
 
 def scene_graph(record: dict[str, Any], width: int, height: int) -> SceneGraph:

@@ -1,88 +1,118 @@
-"""Finds GQA's region features, and reads its own HDF5 files."""
+"""Finds the region features in a GQA folder, or in what --regions names."""
 
+import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import h5py
-import numpy as np
+from nmn_core import RegionFiles
+from nmn_core.kit import file_kind
+from nmn_plugins.datasets.gqa.found_regions import WANTED, FoundRegions, ReadInPlace
+from nmn_plugins.datasets.gqa.npz import NPZ, FoundNpzFiles, holds_regions, npz_files, read_npz
+from nmn_plugins.datasets.gqa.object_files import HDF5, INDEX, MERGED, MERGED_INDEX, FoundObjectFiles, index_of
+from nmn_plugins.datasets.gqa.tables import FoundTables, table_files, tables_for, with_other_shards
+from nmn_plugins.datasets.gqa.tsv import BOTTOM_UP, LXMERT, Table
+from nmn_schemas import NmnError
 
-from nmn_core import RegionFiles, Regions, RegionSource
-from nmn_core.kit import json_entries
-from nmn_plugins.datasets.gqa.tsv import TSV, imported
-from nmn_schemas import NmnError, cause_of
-
-HDF5 = "gqa-objects"
+# Pictures are too many to list on every command.
+_PASSED_OVER = ("images", "allImages")
+_OTHER_FEATURES = ("*obj36*", "*.lmdb/data.mdb", "gqa_objects*.h5", "objectFeatures.zip")
 
 
-def find_regions(root: Path, splits: list[str], chosen: Path | None, preferred: str | None) -> RegionSource | None:
-    if chosen and chosen.is_file() and chosen.suffix == ".h5" and not chosen.name.startswith("gqa_objects"):
-        return RegionFiles([chosen])
-    if chosen and chosen.is_file() and ".tsv" in chosen.suffixes:
-        return imported([chosen], root)
-    folder = root if chosen is None else chosen if chosen.is_dir() else chosen.parent
-    tables = _tables(folder, splits) if chosen is None or chosen.is_dir() else []
-    indexes = [path for pattern in ("", "*/") for path in sorted(folder.glob(f"{pattern}gqa_objects*_info.json"))]
+def find_regions(root: Path, splits: list[str], chosen: Path | None, preferred: str | None) -> FoundRegions | None:
+    """`preferred` names the extractor to take where there are several. What is `chosen` is read, or refused."""
     if chosen and chosen.is_file():
-        merged = chosen.name in ("gqa_objects.h5", "gqa_objects_merged_info.json")
-        indexes = [path for path in indexes if ("merged" in path.name) == merged]
-    if indexes and not (tables and preferred == TSV):
-        return ObjectFiles(indexes[0])
-    if chosen and not tables:
-        raise NmnError(f"{chosen} is not a TSV of regions, a region file, or beside a gqa_objects_info.json.")
-    return imported(tables, root) if tables else None
+        return _in_file(chosen, root)
+    found = _in_folder(chosen or root, root, splits, preferred)
+    if chosen and found is None:
+        refuse_unread_features(chosen)
+        raise NmnError(f"{chosen} has no region features for {' + '.join(splits)}. Give --regions {WANTED}.")
+    return found
 
 
-def _tables(folder: Path, splits: list[str]) -> list[Path]:
-    """A table that is named for another split is left out, since each takes long to import."""
-    found = [
-        path
-        for pattern in ("[!.]*.tsv", "[!.]*.tsv.gz", "*/[!.]*.tsv", "*/[!.]*.tsv.gz")
-        for path in sorted(folder.glob(pattern))
+def _in_file(path: Path, root: Path) -> FoundRegions:
+    if index := index_of(path):
+        if not index.is_file():
+            raise NmnError(f"{path} needs {index.name} beside it.")
+        return FoundObjectFiles(index)
+    if file_kind(path) == "an HDF5 file" or path.suffix == ".h5":
+        return ReadInPlace(RegionFiles([path]))
+    if path.suffix == ".npz":
+        read_npz(path)
+        raise NmnError(f"{path} holds one image's regions. Give --regions its folder.")
+    tables = list(map(Table, with_other_shards(path)))
+    for table in tables:
+        if table.layout is None:
+            raise table.refusal()
+    return FoundTables(tables, root)
+
+
+def _in_folder(folder: Path, root: Path, splits: list[str], preferred: str | None) -> FoundRegions | None:
+    near = _near(folder)
+    finders: dict[str | None, Callable[[], FoundRegions | None]] = {
+        HDF5: partial(_object_files, near),
+        LXMERT.extractor: partial(_tables, near, root, splits, LXMERT.extractor),
+        BOTTOM_UP.extractor: partial(_tables, near, root, splits, BOTTOM_UP.extractor),
+        NPZ: partial(_npz_files, near),
+    }
+    order = sorted(finders, key=lambda extractor: extractor != preferred)
+    return next(filter(None, (finders[extractor]() for extractor in order)), None)
+
+
+def _object_files(folders: list[Path]) -> FoundRegions | None:
+    """Merging the shards leaves their index behind, also where they are then deleted."""
+    for folder in folders:
+        only_merged = (folder / MERGED).is_file() and not any(folder.glob("gqa_objects_*.h5"))
+        for name in (MERGED_INDEX, INDEX) if only_merged else (INDEX, MERGED_INDEX):
+            if (folder / name).is_file():
+                return FoundObjectFiles(folder / name)
+    return None
+
+
+def _tables(folders: list[Path], root: Path, splits: list[str], extractor: str) -> FoundRegions | None:
+    tables = tables_for([Table(path) for folder in folders for path in table_files(folder)], splits)
+    for table in tables:
+        if table.layout is None and "obj36" in table.path.name:  # LXMERT's own, which no other may stand in for
+            raise table.refusal()
+    fitting = [table for table in tables if table.layout and table.layout.extractor == extractor]
+    return FoundTables(fitting, root) if fitting else None
+
+
+def _npz_files(folders: list[Path]) -> FoundRegions | None:
+    if holds_regions(folders[0]):
+        return FoundNpzFiles(folders[:1])
+    holding = list(filter(holds_regions, _and_below(folders[1:])))
+    return FoundNpzFiles(holding) if holding else None
+
+
+def refuse_unread_features(folder: Path) -> None:
+    """Where no regions were found, names a file that its owner may take for them."""
+    near = _near(folder)
+    try:
+        for path in (path for each in near for path in table_files(each)):
+            if (table := Table(path)).layout is None:
+                raise table.refusal()
+        for each in _and_below(near):
+            if (first := next(npz_files(each), None)) is not None:
+                read_npz(first)
+        for path in (path for each in near for pattern in _OTHER_FEATURES for path in each.glob(pattern)):
+            if path.is_file():
+                _in_file(path, folder)
+    except NmnError as error:
+        raise NmnError(f"{folder} has no region features that nmn reads. {error}") from error
+
+
+def _near(folder: Path) -> list[Path]:
+    return _and_below([folder])
+
+
+def _and_below(folders: list[Path]) -> list[Path]:
+    """These folders, and then those directly in them."""
+    inner = [
+        Path(entry)
+        for folder in folders
+        for entry in os.scandir(folder)
+        if entry.is_dir() and not entry.name.startswith(".") and entry.name not in _PASSED_OVER
     ]
-    found = [path for path in found if not (path.suffix == ".gz" and path.with_suffix("") in found)]
-    wanted = {split.partition("-")[0] for split in splits}
-    names = {path: {"train", "val", "testdev"} & set(path.name.partition(".")[0].split("_")) for path in found}
-    if wanted == {"testdev"} and any("testdev" in each for each in names.values()):
-        return [path for path in found if "testdev" in names[path]]
-    # LXMERT's testdev table holds the images of test and challenge too.
-    return [
-        path for path in found if not names[path] or names[path] & wanted or not wanted <= {"train", "val", "testdev"}
-    ]
-
-
-class ObjectFiles(RegionSource):
-    """`gqa_objects_N.h5` with `gqa_objects_info.json`, or the merged `gqa_objects.h5`, read in place."""
-
-    extractor = HDF5
-
-    def __init__(self, index: Path) -> None:
-        self.folder, self.counts = index.parent, {}
-        self._places: dict[str, tuple[str, int, float, float]] = {}
-        for image, info in json_entries(index):
-            try:
-                # Shards are uneven, so a row is never computed from another field.
-                name, row = (
-                    ("gqa_objects.h5", info["index"])
-                    if "merged" in index.name
-                    else (f"gqa_objects_{int(info['file'])}.h5", info["idx"])
-                )
-                self._places[image] = (name, int(row), float(info["width"]), float(info["height"]))
-                self.counts[image] = int(info["objectsNum"])
-            except (KeyError, ValueError, TypeError) as error:
-                raise NmnError(f"{index}, image {image!r}: {cause_of(error)}.") from error
-        self.files = [index, *(self.folder / name for name in sorted({place[0] for place in self._places.values()}))]
-
-    def load(self, images: list[str], features: bool) -> list[Regions]:
-        loaded: dict[str, Regions] = {}
-        for name in {self._places[image][0] for image in images}:
-            try:
-                with h5py.File(self.folder / name, locking=False) as file:
-                    boxes, vectors = file["bboxes"], file["features"]
-                    for image in {image for image in images if self._places[image][0] == name}:
-                        (_, row, width, height), count = self._places[image], self.counts[image]
-                        values = vectors[row, :count] if features else np.empty((count, 0), np.float32)
-                        loaded[image] = Regions(width, height, boxes[row, :count], values)
-            except (OSError, KeyError, IndexError) as error:
-                raise NmnError(
-                    f"{self.folder / name} is missing or cut short ({cause_of(error)}). Download it again."
-                ) from error
-        return [loaded[image] for image in images]
+    readable = [folder for folder in sorted(inner) if os.access(folder, os.R_OK | os.X_OK)]
+    return list(dict.fromkeys([*folders, *readable]))

@@ -88,16 +88,18 @@ def _consistency(balanced: dict[str, dict[str, Any]], right: dict[str, bool]) ->
 def _choice_scores(
     balanced: dict[str, dict[str, Any]], path: Path | None, predictions: Mapping[str, str]
 ) -> dict[str, float | None]:
+    """GQA publishes choices for train and val alone, and some copies of them lack a list."""
     choices = {identifier: lists for identifier, lists in json_entries(path) if identifier in balanced} if path else {}
-    return {
-        score: _mean(
-            predictions[each] in (COMMON_CHOICES if record["common"] else choices[each][name])
-            for each, record in balanced.items()
-        )
-        if len(choices) == len(balanced)
-        else None
-        for score, name in (("validity", "valid"), ("plausibility", "plausible"))
-    }
+
+    def share_among(name: str) -> float | None:
+        lists = {identifier: each.get(name) for identifier, each in choices.items() if isinstance(each, dict)}
+        if not any(lists.values()):
+            return None
+        allowed = {each: COMMON_CHOICES if record["common"] else lists.get(each) for each, record in balanced.items()}
+        fits = [predictions[each] in answers for each, answers in allowed.items() if answers is not None]
+        return _mean(fits) if len(fits) == len(balanced) else None
+
+    return {"validity": share_among("valid"), "plausibility": share_among("plausible")}
 
 
 def _distribution(balanced: dict[str, dict[str, Any]], predictions: Mapping[str, str]) -> float | None:
