@@ -3,14 +3,14 @@
 import base64
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from nmn_core import Regions, write_regions
-from nmn_core.base.files import json_entries
-from nmn_core.features.pretrained import quiet_transformers
+from nmn_core.kit import json_entries, quiet_transformers
 from nmn_schemas import question_tokens
 
 REGIONS = 36
@@ -92,14 +92,19 @@ def write_lxmert(folder: Path, records: list[dict], **sizes) -> None:
     transformers.LxmertModel(transformers.LxmertConfig(**sizes)).save_pretrained(folder)
 
 
+def tsv_row(regions: Regions, names: Sequence[str] = (), attributes: Sequence[str] = ()) -> bytes:
+    """A row of LXMERT's table, after the image's id. The detector is sure of the labels that the lists have."""
+    labels = []
+    columns = zip(*(regions.labels or [("", "")] * len(regions.boxes)), strict=True)
+    for words, known in zip(columns, (names, attributes), strict=True):
+        labels.append(np.int64([known.index(word) if word else 0 for word in words]))
+        labels.append(np.float32([word != "" for word in words]))
+    *labels, boxes, features = (base64.b64encode(each) for each in (*labels, regions.boxes, regions.features))
+    return b"\t".join([b"%d\t%d" % (regions.height, regions.width), *labels, b"%d" % REGIONS, boxes, features]) + b"\n"
+
+
 def write_tsv(path: Path, gigabytes: float) -> None:
-    regions = random_regions(np.random.default_rng(0), 2048)
-    ids, scores = np.zeros(REGIONS, np.int64), np.ones(REGIONS, np.float32)
-    labels, boxes, features = (
-        [base64.b64encode(each.tobytes()) for each in arrays]
-        for arrays in ([ids, scores] * 2, [regions.boxes], [regions.features])
-    )
-    row = b"\t".join([b"480", b"640", *labels, b"36", *boxes, *features]) + b"\n"
+    row = tsv_row(random_regions(np.random.default_rng(0), 2048))
     with path.open("wb") as file:
         for image in range(int(gigabytes * 1e9 / len(row))):
             file.write(b"%d\t" % image + row)

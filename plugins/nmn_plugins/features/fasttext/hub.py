@@ -38,6 +38,8 @@ def _first_bytes(name: str) -> bytes:
         with urlopen(request, timeout=PATIENCE_SECONDS) as answer:
             return answer.read(LOOKED_AT_BYTES)
     except HTTPError as error:
-        raise NmnError(f"it is not a path here, and the model hub answered {error.code} for its {MODEL_FILE}") from error
+        raise NmnError(
+            f"it is not a path here, and the model hub answered {error.code} for its {MODEL_FILE}"
+        ) from error
     except OSError as error:
         raise NmnError("it is not a path here, and the model hub cannot be reached") from error
