@@ -7,12 +7,13 @@ import torch
 from PIL import Image, ImageDraw
 
 from conftest import sets
-from nmn_core import Regions, load_data, train, write_regions
+from nmn_core import Hardware, Regions, load_data, train, write_regions
 from nmn_core.features.pretrained import quiet_transformers
 from nmn_core.teaching.teacher import Teacher
 from nmn_plugins.extractors.backbone import Backbone
 from nmn_schemas import NmnError, Scene, format_program
 
+CPU = Hardware("cpu", "float32")
 OBJECTS = [
     ("cube", "red", "metal", "large", 100, 200),
     ("sphere", "red", "rubber", "small", 240, 150),
@@ -166,6 +167,31 @@ def test_humans_share_the_scenes_and_have_no_programs(root):
     assert "CLEVR_val_000010" in data.scenes("humans-val")
 
 
+def test_more_question_sets_are_splits_with_the_scenes_and_regions_of_their_images(root, resnet, nmn):
+    val, training = (json.loads((root / f"questions/CLEVR_{n}_questions.json").read_text()) for n in ("val", "train"))
+    write(root / "questions/and_mat_spa_val.json", val)
+    write(root / "questions/CLEVR_closure_questions.json", {"questions": training["questions"][-2:]})
+    write(root / "CLOSURE-master/mixed.json", {"questions": [val["questions"][0], training["questions"][1]]})
+    write(root / "questions/vocab.json", {"question_token_to_idx": {"questions": 0}})
+    splits = nmn("data", "check", root, "--json", *sets({"clevr.backbone": resnet})).json["splits"]
+    graphs = {name: split["scene_graphs"] for name, split in splits.items()}
+    assert graphs == {"and_mat_spa_val": 2, "closure": 3, "mixed": 5, "train": 3, "val": 2}
+    assert all(split["teacher_accuracy"] == split["coverage"]["matched"] == 1 for split in splits.values())
+    data = load_data(root, {"clevr.backbone": resnet})
+    assert (data.train_splits, data.report_split) == (["train"], "val")
+    assert data.dataset.regions(["and_mat_spa_val"]).files == data.dataset.regions(["val"]).files
+
+
+def test_the_plan_knows_the_regions_before_they_are_extracted(root, resnet):
+    dataset = load_data(root, {"clevr.backbone": resnet}).dataset
+    before = dataset.preview_regions(["train"])
+    assert before[1:4] == (24, 3, 3) and before.cache_bytes > 0
+    assert dataset.preview_regions(["train"]) == before
+    dataset.regions(["train"])
+    assert dataset.preview_regions(["train"]) == before._replace(cache_bytes=0)
+    assert dataset.estimate("train") == 3 * len(CASES)
+
+
 def test_check_names_every_bad_record(root, resnet, nmn):
     def spoil(content):
         questions = content["questions"]
@@ -227,16 +253,16 @@ def test_a_region_file_replaces_the_geometry(root, tmp_path):
 
 
 def test_backbone_is_named_by_its_weights_and_never_random(resnet, tmp_path):
-    backbone, copy = Backbone(resnet), shutil.copytree(resnet, tmp_path / "copy")
+    backbone, copy = Backbone(resnet, CPU), shutil.copytree(resnet, tmp_path / "copy")
     assert backbone.grids(torch.zeros(2, 3, 64, 96, dtype=torch.uint8)).shape == (2, 12, 4, 6)
-    assert Backbone(str(copy)).extractor == backbone.extractor
+    assert Backbone(str(copy), CPU).extractor == backbone.extractor
     edit(copy / "config.json", lambda config: config.update(depths=[2] * 4))
     with pytest.raises(NmnError, match="cannot be loaded: it lacks"):
-        Backbone(str(copy)).grids(torch.zeros(1, 3, 32, 32))
+        Backbone(str(copy), CPU).grids(torch.zeros(1, 3, 32, 32))
     (copy / "model.safetensors").write_bytes(b"cut short")
-    assert Backbone(str(copy)).extractor != backbone.extractor
+    assert Backbone(str(copy), CPU).extractor != backbone.extractor
     with pytest.raises(NmnError, match="cannot be loaded"):
-        Backbone(str(copy)).grids(torch.zeros(1, 3, 32, 32))
+        Backbone(str(copy), CPU).grids(torch.zeros(1, 3, 32, 32))
 
 
 @pytest.mark.parametrize("model", [{"features": "fasttext", "encoder": "local"}, {"model": "nscl"}])

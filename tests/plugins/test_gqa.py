@@ -1,29 +1,18 @@
-import base64
-import gzip
 import json
-import multiprocessing
-import pickle
 import re
 import shutil
-import tracemalloc
 
-import h5py
-import numpy as np
 import pytest
+from gqa_files import step, write_json, write_small
 
 from nmn_core import load_data, load_run, train
 from nmn_core.base.registry import registry
 from nmn_plugins.datasets.gqa.programs import convert
-from nmn_plugins.datasets.gqa.regions import find_regions
 from nmn_schemas import FeatureSpec, NmnError, format_program
 from nmn_schemas.program import check_program
 from programs import built_in_modules
 
 SMALL = {"features": "fasttext", "encoder": "local", "epochs": 2, "nmn.width": 16, "device": "cpu"}
-
-
-def step(operation, argument="", *dependencies):
-    return {"operation": operation, "argument": argument, "dependencies": list(dependencies)}
 
 
 def converted(*semantic):
@@ -32,53 +21,9 @@ def converted(*semantic):
     return format_program(check_program(program, modules))
 
 
-def write_json(path, value):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(value), encoding="utf-8")
-
-
-def tsv_row(image, width, height, boxes, features):
-    ids, scores = np.zeros(len(boxes), np.int64), np.ones(len(boxes), np.float32)
-    arrays = [
-        base64.b64encode(np.ascontiguousarray(each)).decode() for each in (ids, scores, ids, scores, boxes, features)
-    ]
-    return "\t".join([image, str(height), str(width), *arrays[:4], str(len(boxes)), *arrays[4:]]) + "\n"
-
-
 @pytest.fixture
 def small(tmp_path):
-    """Four images in the download's folders, with a path that has a space and an accent."""
-    root, random = tmp_path / "my données", np.random.default_rng(0)
-    cup = {
-        "name": "cup",
-        "x": 10,
-        "y": 10,
-        "w": 400,
-        "h": 30,
-        "attributes": ["red"],
-        "relations": {"0": {"name": "on", "object": "02"}},
-    }
-    table = {"name": "table", "x": 0, "y": 40, "w": 200, "h": 50, "attributes": [], "relations": []}
-    write_json(
-        root / "sceneGraphs" / "train_sceneGraphs.json",
-        {f"00{n}": {"width": 200, "height": 100, "objects": {"01": cup, "02": table}} for n in range(4)},
-    )
-    semantic = [step("select", "table (02)"), step("relate", "_,on,s (01)", 0), step("query", "name", 1)]
-    questions = {
-        f"0{n}": {"imageId": f"00{n}", "question": "What is on the table?", "answer": "cup", "semantic": semantic}
-        for n in range(4)
-    }
-    write_json(root / "questions1.2" / "train_balanced_questions.json", questions)
-    for shard in range(2):
-        write_json(
-            root / "questions1.2" / "train_all_questions" / f"train_all_questions_{shard}.json",
-            dict(list(questions.items())[shard::2]),
-        )
-    boxes = np.array([[10, 10, 190, 40], [0, 40, 200, 90]], np.float32)
-    (root / "vg_gqa_obj36.tsv").write_text(
-        "".join(tsv_row(f"00{n}", 200, 100, boxes, random.random((2, 8), np.float32)) for n in range(4))
-    )
-    return root
+    return write_small(tmp_path)
 
 
 def test_all_139_operations_convert(samples):
@@ -134,30 +79,6 @@ def test_the_teacher_does_not_read_the_answers(samples, nmn, tmp_path):
         0,
         0,
     ]
-
-
-def test_hdf5_and_tsv_give_the_same_rows(samples, tmp_path):
-    folder = samples / "gqa-objects-h5" / "objects"
-    sharded, table = (
-        find_regions(samples / name, ["testdev"], None, None) for name in ("gqa-objects-h5", "gqa-sample")
-    )
-    info = json.loads((folder / "gqa_objects_info.json").read_text())
-    with h5py.File(tmp_path / "gqa_objects.h5", "w") as merged:
-        for name in ("features", "bboxes"):
-            merged[name] = [
-                h5py.File(folder / f"gqa_objects_{each['file']}.h5")[name][each["idx"]] for each in info.values()
-            ]
-    write_json(
-        tmp_path / "gqa_objects_merged_info.json",
-        {image: each | {"index": row} for row, (image, each) in enumerate(info.items())},
-    )
-    images = list(info)
-    for source in (sharded, find_regions(tmp_path, ["testdev"], None, None), pickle.loads(pickle.dumps(sharded))):
-        for image, ours, theirs in zip(images, source.read(images), table.read(images), strict=True):
-            count = info[image]["objectsNum"]
-            assert (ours.width, ours.height, len(ours.boxes)) == (theirs.width, theirs.height, count)
-            assert np.array_equal(ours.boxes, theirs.boxes[:count])
-            assert np.array_equal(ours.features, theirs.features[:count])
 
 
 def test_the_official_scores(samples, nmn):
@@ -224,18 +145,12 @@ def test_bad_questions_stop_training_with_the_cause(small, nmn, tmp_path, damage
     assert re.search(message, nmn("data", "check", small).out)
 
 
-@pytest.mark.parametrize("zipped", [False, True])
-def test_a_tsv_that_is_cut_short(small, zipped):
-    path = small / "vg_gqa_obj36.tsv"
-    content = gzip.compress(path.read_bytes()) if zipped else path.read_bytes()
-    path.unlink()
-    path.with_suffix(".tsv.gz" if zipped else ".tsv").write_bytes(content[:-20])
-    with pytest.raises(NmnError, match=r"vg_gqa_obj36.tsv.*Download"):
-        load_data(small).dataset.regions(["train"])
-
-
 def test_the_published_lxmert_refuses_gqas_hdf5(samples, nmn, tmp_path):
-    outcome = nmn("train", "--data", samples / "gqa-objects-h5", "--train-split", "testdev", "--out", tmp_path / "run")
+    write_json(tmp_path / "lxmert" / "config.json", {"model_type": "lxmert"})  # By default it has the published shape.
+    for name in ("vocab.txt", "pytorch_model.bin"):
+        (tmp_path / "lxmert" / name).touch()
+    data = ["--data", samples / "gqa-objects-h5", "--train-split", "testdev"]
+    outcome = nmn("train", *data, "--encoder", tmp_path / "lxmert", "--out", tmp_path / "run")
     assert outcome.code == 1 and "Download vg_gqa_obj36.tsv" in outcome.err
 
 
@@ -291,34 +206,6 @@ def test_synthesized_questions_form_a_dataset_that_the_teacher_answers(samples, 
     assert set(data.questions("train").images).isdisjoint(data.questions("test").images)
 
 
-def test_a_tsv_is_imported_row_by_row(tmp_path):
-    boxes, features = np.tile(np.float32([0, 0, 50, 50]), (36, 1)), np.ones((36, 2048), np.float32)
-    table = tmp_path / "vg_gqa_obj36.tsv"
-    table.write_text("".join(tsv_row(str(image), 200, 100, boxes, features) for image in range(100)))
-    tracemalloc.start()
-    source = find_regions(tmp_path, ["train"], None, None)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert len(source.counts) == 100 and peak < table.stat().st_size / 5
-
-
-def test_a_tsv_that_the_disk_has_no_room_for_is_refused_at_once(tmp_path):
-    with (tmp_path / "vg_gqa_obj36.tsv").open("wb") as file:
-        file.truncate(2 * shutil.disk_usage(tmp_path).free)  # It is sparse.
-    with pytest.raises(NmnError, match="vg_gqa_obj36.tsv needs .* GB free.*NMN_CACHE"):
-        find_regions(tmp_path, ["train"], None, None)
-
-
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_read_the_rows_that_their_parent_does(samples, method):
-    source = find_regions(samples / "gqa-objects-h5", ["testdev"], None, None)
-    images = [[image] for image in source.counts]
-    expected = [source.read(each)[0].features for each in images]
-    with multiprocessing.get_context(method).Pool(2) as pool:
-        found = pool.map(source.read, images, chunksize=1)
-    assert all(np.array_equal(ours.features, theirs) for (ours,), theirs in zip(found, expected, strict=True))
-
-
 def test_categories_and_attribute_types_come_from_the_training_data_alone(small):
     before, path = load_data(small).ontology(), small / "questions1.2" / "train_balanced_questions.json"
     assert "furniture" not in before.categories["table"] and not before.attribute_types
@@ -351,19 +238,46 @@ def test_the_order_of_a_scenes_keys_changes_no_synthesized_question(samples, nmn
     assert len(given) > 50 and given == other
 
 
-def test_a_tsv_with_windows_lines_and_a_trailing_tab(small):
-    path = small / "vg_gqa_obj36.tsv"
-    clean = load_data(small).dataset.regions(["train"]).read(["000", "003"])
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\t\r\n\r\n"))
-    untidy = load_data(small).dataset.regions(["train"]).read(["000", "003"])
-    assert all(np.array_equal(ours.features, theirs.features) for ours, theirs in zip(untidy, clean, strict=True))
+def test_a_box_that_was_drawn_backwards_is_the_same_box(small, tmp_path):
+    clean = list(load_data(small).dataset.scenes("train"))
+    graphs = json.loads((path := small / "sceneGraphs" / "train_sceneGraphs.json").read_text())
+    graphs["000"]["objects"]["02"] |= {"x": 200, "w": -200}
+    graphs["001"]["objects"]["02"] |= {"y": 90, "h": -50}
+    write_json(path, graphs)
+    assert list(load_data(small).dataset.scenes("train")) == clean
+    graphs["002"]["objects"]["01"] |= {"x": -5, "w": -1}
+    write_json(path, graphs)
+    assert train(tmp_path / "run", settings=SMALL | {"data": small}).evaluate("train")["questions"] == 4
 
 
-def test_check_names_every_bad_row_of_a_tsv(small, nmn):
-    boxes, features = np.float32([[10, 10, 190, 40]]), np.ones((1, 8), np.float32)
-    rows = [("000", boxes, features * np.nan), ("001", boxes, features), ("002", boxes * 9, features)]
-    text = "".join(tsv_row(image, 200, 100, *arrays) for image, *arrays in [*rows, rows[1], rows[1]])
-    (small / "vg_gqa_obj36.tsv").write_text(text[:-9])
-    printed = nmn("data", "check", small).out
-    causes = ["1, image '000': its features", "3, image '002': the box", "4, image '001': it occurs", "5 is damaged"]
-    assert all(f"line {cause}" in printed for cause in causes)
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [
+        ({"valid": ["cup", "mug"], "plausible": ["cup"]}, (0.75, 0.5)),
+        ({"valid": ["cup", "mug"]}, (0.75, None)),
+        ({"plausible": ["cup"], "valid": None}, (None, 0.5)),
+        ({}, (None, None)),
+        (["cup"], (None, None)),
+    ],
+)
+def test_choices_may_lack_a_list(small, lists, expected):
+    write_json(small / "eval" / "train_choices.json", {f"0{n}": lists for n in range(4)})
+    scores = load_data(small).dataset.scores("train", {"00": "cup", "01": "cup", "02": "mug", "03": "red"})
+    assert (scores["validity"], scores["plausibility"], scores["accuracy"]) == (*expected, 0.5)
+
+
+def test_question_types_are_the_structural_ones(small):
+    assert load_data(small).dataset.question_types("train") is None
+    questions = json.loads((path := small / "questions1.2" / "train_balanced_questions.json").read_text())
+    questions["01"]["types"] = {"structural": "query", "semantic": "rel"}
+    write_json(path, questions)
+    assert load_data(small).dataset.question_types("train") == {"01": "query"}
+
+
+@pytest.mark.parametrize("indent", [None, 4])
+def test_questions_are_estimated_from_a_files_start(small, indent):
+    record = json.loads((path := small / "questions1.2" / "train_balanced_questions.json").read_text())["00"]
+    path.write_text(json.dumps(dict.fromkeys(range(5000), record), indent=indent))
+    dataset = load_data(small).dataset
+    assert dataset.estimate("train") == pytest.approx(5000, rel=0.05)
+    assert dataset.estimate("train-all") == 4

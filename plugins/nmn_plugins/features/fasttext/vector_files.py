@@ -96,11 +96,11 @@ def _word2vec_format(start: bytes) -> VectorFormat | None:
     if not counts and not lines:
         return None
     size = int(counts[2]) if counts else mode(len(line.split()) - 1 for line in lines)
-    is_text = size > 0 and any(_is_row(line, size) for line in lines)
-    if not counts and not is_text:
+    text_rows = sum(_is_row(line, size) for line in lines)
+    if not counts and (size < 2 or 2 * text_rows < len(lines)):
         return None
     words = int(counts[1]) if counts else None
-    if not is_text and _NOT_TEXT.search(body.partition(b" ")[2][: 4 * size]):
+    if not text_rows and _NOT_TEXT.search(body.partition(b" ")[2][: 4 * size]):
         return VectorFormat(_binary_parts, size, words, header_bytes, 4 * size)
     return VectorFormat(_text_parts, size, words, header_bytes, max(map(len, lines), default=1))
 
