@@ -206,7 +206,7 @@ def test_check_names_every_bad_record(root, resnet, nmn):
     edit(root / "questions/CLEVR_val_questions.json", spoil)
     edit(root / "scenes/CLEVR_val_scenes.json", lambda c: c["scenes"][1]["relationships"]["left"][0].append(9))
     edit(root / "scenes/CLEVR_val_scenes.json", lambda c: c["scenes"][0]["objects"][0].update(pixel_coords=[900, 2, 9]))
-    write(root / "questions/CLEVR_train_questions.json", [])
+    write(root / "questions/CLEVR_train_questions.json", {"info": {}})
     outcome = nmn("data", "check", root, "--json", *sets({"clevr.backbone": resnet}))
     problems = "\n".join(json.loads(outcome.out)["problems"])
     assert outcome.code == 1

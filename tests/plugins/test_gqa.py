@@ -7,6 +7,7 @@ from gqa_files import step, write_json, write_small
 
 from nmn_core import load_data, load_run, train
 from nmn_core.base.registry import registry
+from nmn_core.runs.run_images import RunImages
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_schemas import FeatureSpec, NmnError, format_program
 from nmn_schemas.program import check_program
@@ -24,6 +25,11 @@ def converted(*semantic):
 @pytest.fixture
 def small(tmp_path):
     return write_small(tmp_path)
+
+
+def checked(nmn, folder):
+    """The report of `data check`, which also fails for a folder that has questions alone."""
+    return json.loads(nmn("data", "check", folder, "--json").out)
 
 
 def test_all_139_operations_convert(samples):
@@ -65,7 +71,10 @@ def test_conversions(last, expected):
 
 @pytest.mark.parametrize("folder", ["gqa-sample", "gqa-graphs", "gqa-programs", "gqa-objects-h5", "gqa-metrics"])
 def test_every_real_program_converts(samples, nmn, folder):
-    splits = nmn("data", "check", samples / folder, "--json").json["splits"].values()
+    report = checked(nmn, samples / folder)
+    splits = report["splits"].values()
+    has_regions = folder in ("gqa-sample", "gqa-objects-h5")
+    assert all("neither region features nor pictures" in each and not has_regions for each in report["problems"])
     assert all(split["converted"] == split["questions"] > 0 for split in splits)
     if folder == "gqa-graphs":
         assert sum(split["teacher_accuracy"] * split["questions"] for split in splits) >= 0.95 * 204
@@ -75,10 +84,7 @@ def test_the_teacher_does_not_read_the_answers(samples, nmn, tmp_path):
     for path in (samples / "gqa-graphs").iterdir():
         content = json.loads(path.read_text())
         write_json(tmp_path / path.name, {key: each | {"answer": "zebra crossing"} for key, each in content.items()})
-    assert [each["teacher_accuracy"] for each in nmn("data", "check", tmp_path, "--json").json["splits"].values()] == [
-        0,
-        0,
-    ]
+    assert [each["teacher_accuracy"] for each in checked(nmn, tmp_path)["splits"].values()] == [0, 0]
 
 
 def test_the_official_scores(samples, nmn):
@@ -98,7 +104,7 @@ def test_scoring_is_exact_and_needs_every_prediction(small, nmn, tmp_path):
     scores = nmn("score", file, "--data", small, "--split", "train", "--json").json
     assert (scores["accuracy"], scores["validity"], scores["consistency"]) == (0.5, None, None)
     write_json(file, records[1:])
-    assert "no prediction for the question '00'" in nmn("score", file, "--data", small, "--split", "train").err
+    assert "no prediction for 1 of the 4 questions" in nmn("score", file, "--data", small, "--split", "train").err
 
 
 def test_the_download_is_read_as_it_unpacks(small, nmn):
@@ -200,7 +206,7 @@ def test_regions_from_another_extractor_are_refused(real_run, samples):
 
 def test_synthesized_questions_form_a_dataset_that_the_teacher_answers(samples, nmn, tmp_path):
     assert nmn("data", "synthesize", samples / "gqa-graphs", "--out", tmp_path / "made", "--per-image", 3).code == 0
-    splits = nmn("data", "check", tmp_path / "made", "--json").json["splits"]
+    splits = checked(nmn, tmp_path / "made")["splits"]
     assert splits["train"]["questions"] > 300 and splits["train"]["teacher_accuracy"] > 0.97
     data = load_data(tmp_path / "made")
     assert set(data.questions("train").images).isdisjoint(data.questions("test").images)
@@ -218,10 +224,11 @@ def test_categories_and_attribute_types_come_from_the_training_data_alone(small)
 
 def test_val_is_marked_as_seen_by_a_published_encoder_that_trained_on_it(real_run, samples):
     run = load_run(real_run.path)
-    run.images.trained = run.images.heldout = []
+    run.images = RunImages(trained=[], heldout=[])
     assert run.evaluate("val")["seen"] is None
     seen = registry().get(FeatureSpec, "lxmert").seen
-    run.features.spec = run.features.spec.model_copy(update={"published": run.features.name, "seen": seen})
+    run.features.spec = run.features.spec.model_copy(update={"seen": seen})
+    run.features.published = True
     assert "was trained on this split's images" in run.evaluate("val")["seen"]
     assert run.evaluate("testdev")["seen"] is None
 
