@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from nmn_core.base.exports import lazy_exports
 
 _HOMES = {
-    "base.cache": "digest is_cached reserve",
+    "base.cache": "digest growing is_cached reserve",
     "base.console": "say track",
     "base.file_kinds": "file_kind refuse_other_kind",
     "base.files": "json_entries json_items read_record text_lines write_text",
@@ -13,12 +13,13 @@ _HOMES = {
     "base.seeds": "text_hash",
     "data.jsonl_layout": "JsonlLayout",
     "data.pictures": "image_id",
+    "data.questions": "Steps",
     "data.regions": "distinct_boxes overlaps",
     "data.synthesizer": "Synthesizer",
     "features.extraction": "extracted",
     "features.pretrained": "Pretrained quiet_transformers",
     "network.layers": "RegionContext",
-    "network.products": "with_frozen_linears",
+    "network.products": "frozen_linear with_frozen_linears",
     "network.region_matrix": "RegionMatrix",
     "network.values": "EPSILON",
     "runs.grammar": "Choice",
@@ -29,6 +30,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from nmn_core.base.cache import digest as digest
+    from nmn_core.base.cache import growing as growing
     from nmn_core.base.cache import is_cached as is_cached
     from nmn_core.base.cache import reserve as reserve
     from nmn_core.base.console import say as say
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from nmn_core.base.seeds import text_hash as text_hash
     from nmn_core.data.jsonl_layout import JsonlLayout as JsonlLayout
     from nmn_core.data.pictures import image_id as image_id
+    from nmn_core.data.questions import Steps as Steps
     from nmn_core.data.regions import distinct_boxes as distinct_boxes
     from nmn_core.data.regions import overlaps as overlaps
     from nmn_core.data.synthesizer import Synthesizer as Synthesizer
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
     from nmn_core.features.pretrained import Pretrained as Pretrained
     from nmn_core.features.pretrained import quiet_transformers as quiet_transformers
     from nmn_core.network.layers import RegionContext as RegionContext
+    from nmn_core.network.products import frozen_linear as frozen_linear
     from nmn_core.network.products import with_frozen_linears as with_frozen_linears
     from nmn_core.network.region_matrix import RegionMatrix as RegionMatrix
     from nmn_core.network.values import EPSILON as EPSILON

@@ -1,0 +1,50 @@
+"""The open-vocabulary module network, and the untrained run of it that is built in."""
+
+from pydantic import Field, PositiveInt, field_validator
+
+from nmn_core import Register, hookimpl
+from nmn_schemas import BodySpec, ModelSpec, RunSpec, Settings, absolute_if_here
+
+nmn_interface = 1
+MODEL = "open-nmn"
+BODIES = {
+    "nmn_plugins.modules.attention.neural": ("Union",),
+    "nmn_plugins.modules.answer.neural": ("AnswerLogic",),
+    "nmn_plugins.models.nscl.bodies": ("FilterAttr", "FilterNot", "FilterPos", "RelateSub", "RelateObj", "RelateAttr"),
+    f"{__name__}.bodies": (
+        *("Select", "Scene", "Fusion", "Exist", "VerifyAttr", "VerifyPos", "VerifyRelSub", "VerifyRelObj"),
+        *("Same", "Different", "SameAll", "DifferentAll", "And", "Or"),
+    ),
+    f"{__name__}.answering": (
+        *("QueryName", "QueryAttr", "QueryPos", "ChooseName", "ChooseAttr", "ChoosePos"),
+        *("ChooseRel", "Compare", "Common", "Count"),
+    ),
+}
+
+
+class NetworkSettings(Settings):
+    words: str | None = Field(None, description="A TOML file of your own names and attributes, added to the lists.")
+    width: PositiveInt = Field(64, description="Of the learned projections of regions and words.")
+
+    _absolute = field_validator("words")(absolute_if_here)
+
+
+@hookimpl
+def nmn_register(register: Register) -> None:
+    register(
+        ModelSpec(
+            name=MODEL,
+            summary="Modules that score regions against any word, with or without training.",
+            network=f"{__name__}.network:OpenNetwork",
+            reads=frozenset({"program", "regions"}),
+            extractor="open",
+            open_vocabulary=True,
+            settings=NetworkSettings,
+        ),
+        RunSpec(name="zero-shot", summary="open-nmn as it is before any training.", config={"model": MODEL}),
+        *(
+            BodySpec(model=MODEL, module=name, neural=f"{source}:{name}")
+            for source, names in BODIES.items()
+            for name in names
+        ),
+    )

@@ -1,0 +1,203 @@
+"""The modules that end a program. Any listed word can be an answer, and so can any that training shows."""
+
+import torch
+from torch import Tensor, nn
+
+from nmn_core import RegionCall, logit
+from nmn_core.kit import EPSILON
+from nmn_plugins.models.nscl.bodies import expected
+from nmn_plugins.models.open_nmn.answers import Recall
+from nmn_plugins.models.open_nmn.call import OpenCall
+from nmn_plugins.models.open_nmn.descriptions import ANCHOR, ASKED, NAME, OBJECT_OF, SUBJECT_OF
+from nmn_plugins.models.open_nmn.geometry import AREA, areas
+from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, ClearMembers, Evidence, WordTerm
+from nmn_plugins.models.open_nmn.parts import OpenParts
+from nmn_plugins.models.open_nmn.percepts import ENCODER_WEIGHT, pretrained_scores
+from nmn_plugins.modules.answer import neural as answer
+from nmn_plugins.modules.answer.neural import FAVOUR, NEVER, OPTIONS, favour
+
+CONSIDERED = 10  # the most attended regions, which alone are scored against every answer
+EXCLUDED = -1e4
+COMMON_TYPES = ("color", "material", "shape")
+
+
+class QueryAttr(nn.Module):
+    """log Σᵢ uᵢ P(answer | region i, type), where u is the attention as a distribution, plus a prior"""
+
+    role = ASKED
+    asks_name = False
+    first_focus = {"attention": 1.0, "area": 0.0, "certainty": 0.0, "mass": -1.0}
+    first_fit = {"detector": 1.2, "encoder": 1.3, "box": 0.5}
+    first_member = 20.0
+    first_commonness = 0.7
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__()
+        self.focus = Evidence(**self.first_focus)
+        self.fit = Evidence(**self.first_fit)
+        self.looks = WordTerm(parts.text_size, parts.width, LOOKS_PACE)
+        self.prior = Evidence(
+            member=self.first_member,
+            kind=4.0,
+            commonness=self.first_commonness,
+            listed=0.0,
+            seldom=-2.0,
+            usual=2.0,
+            anchor=-2.5,
+            itself=-3.0,
+            picture=0.15,
+        )
+        self.recall = Recall()
+
+    def forward(self, call: OpenCall, attention: Tensor) -> Tensor:
+        answers = call.parts.answer_words
+        kind = call.parts.is_name == self.asks_name
+        listed = call.in_role(self.role).members
+        is_listed = listed.any(dim=1, keepdim=True)
+        members = torch.where(is_listed, listed, kind)
+        counts = call.remembered()
+        logits = self._seen(call, attention, members) + self._expected(call, members, kind, counts)
+        logits = logits.masked_fill(~answers.nameable, EXCLUDED)
+        if not self.asks_name:
+            # For a type such as brand, of which no value is known, the best of all attributes would be no answer.
+            no_values = ~is_listed & ~counts[:, self.role].any(dim=1, keepdim=True)
+            logits = logits.masked_fill(no_values & answers.unknown, -EXCLUDED)
+        return logits.log_softmax(dim=1).clamp(min=NEVER)
+
+    def _seen(self, call: OpenCall, attention: Tensor, members: Tensor) -> Tensor:
+        percepts = call.percepts
+        answers = call.parts.answer_words
+        certainty = percepts.certainty[call.questions]
+        weights = self.focus(
+            attention=logit(attention),
+            area=call.measures[..., AREA],
+            certainty=certainty,
+            mass=call.mass(members) + percepts.level[call.questions],
+        ).masked_fill(~call.mask, EXCLUDED)
+        # The certainty settles ties, which the regions' order would otherwise do.
+        ranks = (logit(attention) + certainty / 1000).masked_fill(~call.mask, EXCLUDED)
+        top = ranks.topk(min(CONSIDERED, ranks.shape[1]), dim=1).indices
+        of_calls = torch.arange(call.size, device=top.device)[:, None], top
+        of_questions = call.questions[:, None], top
+        detector, cosines = pretrained_scores(
+            call.features[of_questions], percepts.whole[of_questions], answers.vectors, call.parts.split
+        )
+        fits = self.fit(
+            detector=detector,
+            encoder=ENCODER_WEIGHT * (cosines - percepts.baseline[of_questions][..., None]),
+            box=call.measures[of_calls] @ answers.box.T,
+        )
+        looks = call.regions()[of_calls] @ self.looks(call.context.answer_words).T
+        return (fits + looks + weights[of_calls][..., None]).logsumexp(dim=1)
+
+    def _expected(self, call: OpenCall, members: Tensor, kind: Tensor, counts: Tensor) -> Tensor:
+        answers = call.parts.answer_words
+        split = call.parts.split
+        given_before = counts[:, self.role] > 0
+        anchor = call.in_role(ANCHOR)
+        picture = call.features[call.questions, areas(call.boxes).argmax(dim=1), split : call.parts.text_size]
+        return self.recall(counts) + self.prior(
+            member=answers.among(members) | given_before,
+            kind=answers.among(kind[None]) | given_before,
+            commonness=answers.commonness,
+            listed=answers.listed,
+            seldom=answers.seldom,
+            usual=answers.among(call.in_role(SUBJECT_OF).subjects | call.in_role(OBJECT_OF).objects),
+            anchor=answers.among(anchor.members & anchor.concrete[:, None]),
+            itself=(answers.concept == call.in_role(self.role).concept[:, None]) & (answers.concept >= 0),
+            picture=ENCODER_WEIGHT * picture @ answers.vectors[:, split:].T,
+        )
+
+
+class QueryName(QueryAttr):
+    """As QueryAttr, among the members of the category that the program selected"""
+
+    role = NAME
+    asks_name = True
+    first_focus = {"attention": 0.7, "area": -0.3, "certainty": 0.2, "mass": -0.8}
+    first_fit = {"detector": 1.0, "encoder": 0.7, "box": 0.0}
+    first_member = 9.0
+    first_commonness = 0.3
+
+
+class QueryPos(nn.Module):
+    """How far the attended boxes lie towards each end of the axis"""
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__()
+        self.evidence = Evidence(box=0.5)
+
+    def forward(self, call: OpenCall, attention: Tensor) -> Tensor:
+        answers = call.parts.answer_words
+        logits = self.evidence(box=expected(attention, call.measures) @ answers.box.T)
+        return logits.masked_fill(~answers.among(call.words("axis").members) | answers.nameable, NEVER)
+
+
+class ChooseAttr(nn.Module):
+    """Each option's logit, averaged under the attention, plus a prior"""
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__()
+        self.evidence = Evidence(fit=0.7)
+        self.word = WordTerm(parts.text_size, 1)
+        self.recall = Recall()
+
+    def fits(self, call: OpenCall, *attentions: Tensor) -> list[Tensor]:
+        return [expected(attentions[0], call.having(call.words(slot))) for slot in OPTIONS]
+
+    def forward(self, call: OpenCall, *attentions: Tensor) -> Tensor:
+        recalled = self.recall(call.remembered())
+        scores = self.evidence(fit=torch.stack(self.fits(call, *attentions), dim=1))
+        scores = scores + recalled.gather(1, torch.stack([call.option(slot) for slot in OPTIONS], dim=1))
+        scores = scores + torch.cat([self.word(call.text(slot)) for slot in OPTIONS], dim=1)
+        lifts = scores.log_softmax(dim=1).clamp(min=NEVER) - NEVER - FAVOUR
+        return favour(call, torch.full_like(recalled, NEVER), list(lifts.unbind(dim=1)))
+
+
+ChoosePos = ChooseAttr
+
+
+class ChooseName(ChooseAttr):
+    def fits(self, call: OpenCall, *attentions: Tensor) -> list[Tensor]:
+        return [(expected(attentions[0], call.named(call.words(slot)).sigmoid()) + EPSILON).log() for slot in OPTIONS]
+
+
+class ChooseRel(ChooseAttr):
+    def fits(self, call: OpenCall, *attentions: Tensor) -> list[Tensor]:
+        subject, anchor = attentions
+        return [(expected(anchor, expected(subject, call.relation(slot))) + EPSILON).log() for slot in OPTIONS]
+
+
+class Compare(ChooseAttr):
+    def fits(self, call: OpenCall, *attentions: Tensor) -> list[Tensor]:
+        degrees = call.having(call.words("comparative"))
+        return [expected(attention, degrees) for attention in attentions]
+
+
+class Common(nn.Module):
+    """The type in which the two objects agree best"""
+
+    spelling: Tensor  # (types, answers)
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__()
+        self.evidence = Evidence(agreement=4.0)
+        self.bias = nn.Parameter(torch.tensor([0.0, -1.0, -3.0]))
+        spelling = torch.tensor([[word == each for word in parts.answers] for each in COMMON_TYPES])
+        self.register_buffer("spelling", spelling, persistent=False)
+
+    def forward(self, call: OpenCall, first: Tensor, second: Tensor) -> Tensor:
+        agreements = [expected(second, expected(first, call.agreeing(call.spelled(each)))) for each in COMMON_TYPES]
+        scores = self.evidence(agreement=torch.stack(agreements, dim=1)) + self.bias
+        return torch.where(self.spelling.any(dim=0), scores @ self.spelling.float(), NEVER)
+
+
+class Count(answer.Count):
+    """The count of `nmn`, over the attention's clear members"""
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__(parts)
+        self.members = parts.shared("members", ClearMembers)
+
+    def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
+        return super().forward(call, self.members(call.boxes, attention))

@@ -1,0 +1,118 @@
+"""The attention and boolean modules. Most are NS-CL's probability calculus, over this model's scores."""
+
+import torch
+from torch import Tensor, nn
+
+from nmn_core import Exact, FixedBody, logit
+from nmn_plugins.models.nscl import bodies as nscl
+from nmn_plugins.models.open_nmn.call import OpenCall
+from nmn_plugins.models.open_nmn.descriptions import ANCHOR, NAME, ROLES
+from nmn_plugins.models.open_nmn.geometry import areas
+from nmn_plugins.models.open_nmn.layers import ClearMembers, Evidence, WordTerm
+from nmn_plugins.models.open_nmn.parts import OpenParts
+from nmn_plugins.modules.attention import neural as attention
+from nmn_plugins.modules.boolean import neural as boolean
+
+DOUBT = 0.01  # no judgement of a photograph is surer than this
+
+# A product, where `nmn` takes the minimum: a weak cue then still ranks the regions that a weaker one allows.
+Fusion = boolean.And
+# The minimum and maximum, where `nmn` takes products: two inputs that are each likelier than not then give yes.
+And = attention.Fusion
+Or = attention.Union
+
+
+class Select(FixedBody):
+    """The name's logit"""
+
+    def forward(self, call: OpenCall) -> Tensor:
+        return call.named(call.words("name"))
+
+
+class Scene(FixedBody):
+    """The largest region, which is the whole picture"""
+
+    def forward(self, call: OpenCall) -> Exact:
+        sizes = areas(call.boxes)
+        return Exact((sizes == sizes.amax(dim=1, keepdim=True)) & call.mask)
+
+
+class Calibrated(nn.Module):
+    """σ(α logit(b) + β), where b is another body's probability, and β depends on the program's words"""
+
+    inner: type[nn.Module]
+    scale = 1.0
+    allowance = 0.0  # for each attribute or relation in the program, whose factor has lowered the memberships
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__()
+        self.body = self.inner(parts)
+        self.evidence = Evidence(truth=self.scale, bias=0.0)
+        self.roles = nn.Parameter(torch.tensor([0.0 if role in (NAME, ANCHOR) else self.allowance for role in ROLES]))
+        self.words = WordTerm(len(ROLES) * parts.text_size, 1)
+
+    def truth(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        output = self.body(call, *inputs)
+        return logit(DOUBT + (1 - 2 * DOUBT) * output.value) if isinstance(output, Exact) else output
+
+    def forward(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        present = call.described >= 0
+        text = call.context.arguments[call.described] * present[..., None]
+        leaning = present.float() @ self.roles + self.words(text.flatten(1))[:, 0]
+        return self.evidence(truth=self.truth(call, *inputs), bias=1) + leaning
+
+
+class Exist(Calibrated):
+    inner = boolean.Exist
+    scale = 2.0
+    allowance = 0.7
+
+
+class VerifyAttr(Calibrated):
+    inner = nscl.VerifyAttr
+
+
+VerifyPos = VerifyAttr
+
+
+class VerifyRelSub(Exist):
+    """Exist(a₂ ⊙ RelateSub(a₁))"""
+
+    relate: type[nn.Module] = nscl.RelateSub
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__(parts)
+        self.related = self.relate(parts)
+
+    def truth(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        anchor, others = inputs
+        return super().truth(call, others * self.related(call, anchor).value)
+
+
+class VerifyRelObj(VerifyRelSub):
+    """Exist(a₂ ⊙ RelateObj(a₁))"""
+
+    relate = nscl.RelateObj
+
+
+class Same(Calibrated):
+    inner = nscl.Same
+
+
+class Different(Calibrated):
+    inner = nscl.Different
+
+
+class SameAll(Calibrated):
+    inner = nscl.SameAll
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__(parts)
+        self.members = parts.shared("members", ClearMembers)
+
+    def truth(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        return super().truth(call, self.members(call.boxes, inputs[0]))
+
+
+class DifferentAll(SameAll):
+    inner = nscl.DifferentAll

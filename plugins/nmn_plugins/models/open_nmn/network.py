@@ -1,0 +1,103 @@
+"""The network: it adds words to each batch, perceives its images once, and runs its programs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmn_core import Batch, Blueprint, Call, DataSize, Group, Inputs, ModularModel, Result
+from nmn_core.kit import RegionContext, text_hash
+from nmn_plugins.models.open_nmn import NetworkSettings
+from nmn_plugins.models.open_nmn.answering import COMMON_TYPES
+from nmn_plugins.models.open_nmn.answers import UNKNOWN
+from nmn_plugins.models.open_nmn.call import Extras, OpenCall
+from nmn_plugins.models.open_nmn.descriptions import describe
+from nmn_plugins.models.open_nmn.lexicon import Lexicon, Words
+from nmn_plugins.models.open_nmn.memory import folds
+from nmn_plugins.models.open_nmn.parts import OpenParts
+from nmn_plugins.models.open_nmn.percepts import perceive
+from nmn_plugins.models.open_nmn.word_lists import word_lists
+from nmn_schemas import NmnError, RunConfig
+
+LARGEST_COUNT = 20
+UNTRAINED_FOUND_ABOVE = 0.1  # a trained run measures its own
+MEASURED_QUESTIONS = 256
+
+
+@dataclass
+class Collator:
+    inputs: Inputs
+    words: Words  # of all the questions' arguments, and last "thing"
+    folds: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> Batch:
+        batch = self.inputs.batch(rows)
+        assert batch.schedule
+        questions = self.inputs.questions
+        steps = questions.steps(rows)
+        arguments = np.append(steps.arguments[steps.arguments >= 0], -1)
+        batch.extras = Extras(
+            self.words.at(torch.from_numpy(arguments)),
+            torch.from_numpy(describe(steps, self.inputs)[batch.schedule.order]),
+            torch.from_numpy(self.folds[questions.image[rows]]),
+        )
+        return batch
+
+
+class OpenNetwork(ModularModel):
+    starts_trained = True
+    repeatable = False  # Word vectors are computed in the hardware's precision.
+    parts: OpenParts
+    word_lists_hash: Tensor  # of the lists that the weights go with
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint, OpenParts(blueprint))
+        self._lists_now = text_hash(self.parts.lexicon.lists.model_dump_json())
+        self.register_buffer("word_lists_hash", torch.tensor(self._lists_now))
+        if not blueprint.vocabulary.words:
+            self.found_above = UNTRAINED_FOUND_ABOVE
+
+    @classmethod
+    def answers(cls, settings: NetworkSettings) -> list[str]:
+        numbers = map(str, range(LARGEST_COUNT + 1))
+        return [*numbers, *COMMON_TYPES, UNKNOWN, *Lexicon(word_lists(settings.words)).concepts]
+
+    @classmethod
+    def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
+        return {"epochs": 3, "learning_rate": 0.02, "clip": 5.0, "balance_modules": False, "forcing_decay": 0.5}
+
+    def prepare(self, inputs: Inputs, rows: np.ndarray) -> None:
+        self.word_lists_hash.fill_(self._lists_now)
+        self.parts.memory.learn(inputs, rows)
+        if not self.parts.region_scale.any():
+            regions = inputs.batch(rows[:: 1 + len(rows) // MEASURED_QUESTIONS]).regions
+            assert regions
+            self.parts.measure_regions(regions.features[regions.mask].float())
+
+    def collate(self, inputs: Inputs) -> Callable[..., Batch]:
+        if self.word_lists_hash != self._lists_now:
+            raise NmnError(
+                f"The words in {self.blueprint.settings.words or 'the built-in lists'} have changed since this run was "
+                "trained. Put the earlier ones back, or train again; `nmn train --init` starts from these weights."
+            )
+        questions = inputs.questions
+        words = self.parts.words([*questions.words, "thing"]).to(torch.device("cpu"))
+        return Collator(inputs, words, folds(questions.images))
+
+    def calls(self, batch: Batch) -> Callable[[Group], Call]:
+        parts = self.parts
+        assert batch.regions
+        percepts = perceive(batch.regions, parts.concepts, len(parts.lexicon.names), parts.split)
+        regions = batch.regions._replace(features=batch.regions.features.float())
+        batch = replace(batch, regions=regions)
+        standardised = regions._replace(features=parts.standardised(regions.features))
+        context = RegionContext(standardised, parts.regions, parts.centred(batch.extras.words), parts.answer_text)
+        return lambda group: OpenCall(batch, group, self.blueprint.modules[group.module], context, parts, percepts)
+
+    def forward(self, batch: Batch) -> Result:
+        """In float32 under any precision, since words differ by the third digit of a cosine."""
+        with torch.autocast(self.parts.centre.device.type, enabled=False):
+            return super().forward(batch)

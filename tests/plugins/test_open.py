@@ -1,0 +1,219 @@
+"""The open extractor, open-nmn and zero-shot, with the published OWL-ViT and SigLIP 2 on three pictures."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+
+from nmn_core import Hardware, load_run, train
+from nmn_core.kit import Pretrained, overlaps, quiet_transformers
+from nmn_plugins.extractors.open import OpenSettings
+from nmn_plugins.extractors.open.extractor import OpenExtractor
+from nmn_plugins.extractors.open.siglip import tile_grid
+from nmn_plugins.extractors.open.word_cache import WordCache
+from nmn_plugins.models.open_nmn.lexicon import Lexicon
+from nmn_plugins.models.open_nmn.word_lists import word_lists
+from nmn_schemas import NmnError
+from plugin_tools import ROOT
+
+PHOTO = ROOT / "docs" / "photo.jpg"
+SPOON = [325, 65, 425, 328]
+SPOON_SIDE = "ChooseRel[to the left of, to the right of](Select[spoon], Select[cup])"
+
+
+@pytest.fixture(scope="module")
+def zero_shot(cache):
+    return load_run("zero-shot")
+
+
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory, zero_shot):
+    """A cup with a spoon on its right, its mirror image, and the two side by side."""
+    folder = tmp_path_factory.mktemp("open") / "images"
+    folder.mkdir()
+    photo = Image.open(PHOTO)
+    both = Image.new("RGB", (2 * photo.width, photo.height))
+    both.paste(photo)
+    both.paste(ImageOps.mirror(photo), (photo.width, 0))
+    for name, picture in {"photo": photo, "mirror": ImageOps.mirror(photo), "both": both}.items():
+        picture.save(folder / f"{name}.png")
+        zero_shot.extraction.regions(name, picture)  # Other runs find these in the cache, and load no network.
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("picture", "program", "answer"),
+    [
+        ("photo", "QueryName(Fusion(RelateSub[to the right of](Select[cup]), Select[utensil]))", "spoon"),
+        ("photo", "QueryAttr[material](Select[table])", "wood"),
+        ("photo", "QueryAttr[location](Scene)", "indoors"),
+        ("photo", "AnswerLogic(Exist(Select[spoon]))", "yes"),
+        ("photo", "AnswerLogic(Or(Exist(Select[dog]), Exist(Select[vehicle])))", "no"),
+        ("photo", "AnswerLogic(VerifyRelSub[on](Select[saucer], Select[cup]))", "yes"),
+        ("photo", "AnswerLogic(Same[material](Select[spoon], Select[table]))", "no"),
+        ("photo", "Compare[larger, saucer, spoon](Select[saucer], Select[spoon])", "saucer"),
+        ("photo", SPOON_SIDE, "right"),
+        ("mirror", SPOON_SIDE, "left"),
+        ("mirror", "QueryPos[horizontal](Select[spoon])", "left"),
+        ("photo", "Count(Select[cup])", "1"),
+        ("both", "Count(Select[cups])", "2"),
+        ("both", "Count(Select[dog])", "0"),
+        # No list has these words.
+        ("photo", "AnswerLogic(Exist(Select[teaspoon]))", "yes"),
+        ("photo", "ChooseName[lemonade, espresso](Select[drink])", "espresso"),
+        ("photo", "QueryAttr[brand](Select[cup])", "unknown"),
+    ],
+)
+def test_zero_shot_answers(zero_shot, pictures, picture, program, answer):
+    assert zero_shot.ask(pictures / f"{picture}.png", program=program).answer == answer
+
+
+def test_an_absent_object_is_not_described(zero_shot):
+    seen = zero_shot.ask(PHOTO, program="QueryAttr[color](Select[dog])")
+    assert (seen.answer, seen.reason) == (None, "no dog was found")
+
+
+def test_regions_lie_in_the_space_of_words(zero_shot):
+    extractor = zero_shot.extraction.extractor
+    regions = zero_shot.extraction.regions("photo", Image.open(PHOTO))
+    assert regions.corners[0].tolist() == [0, 0, 1, 1]
+    products = regions.features[:, :-1] * extractor.words(["spoon"]).numpy()
+    logits = products[:, : extractor.detector_size].sum(axis=1) + regions.features[:, -1]
+    assert overlaps(regions.boxes[[logits.argmax()]], np.array([SPOON]))[0, 0] > 0.6
+
+
+def test_given_boxes_are_described_in_their_order(zero_shot):
+    extractor = zero_shot.extraction.extractor
+    boxes = np.array([SPOON, [170, 15, 410, 305]], np.float32)
+    regions = extractor.regions(Image.open(PHOTO), boxes)
+    np.testing.assert_allclose(regions.boxes, boxes, atol=0.01)
+    products = regions.features[:, None, :-1] * extractor.words(["spoon", "cup"]).numpy()
+    for half in np.split(products, [extractor.detector_size], axis=2):
+        assert half.sum(axis=2).argmax(axis=1).tolist() == [0, 1]
+
+
+def test_own_words_become_answers(tmp_path, pictures):
+    words = tmp_path / "words.toml"
+    words.write_bytes(b'\xef\xbb\xbf[names]\r\nBrew = ["Lemonade", " espresso "]\r\n')
+    run = load_run("zero-shot", settings={"open-nmn.words": str(words)})
+    assert run.ask(PHOTO, program="QueryName(Select[brew])").answer == "espresso"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("chisel\nrasp", "line 1"),
+        ('[names]\ntool = "chisel"', "names.tool"),
+        ('tool = ["chisel"]', "tool"),
+        ('[layouts]\nsideways = ["along"]', "sideways"),
+    ],
+)
+def test_a_wrong_word_list_is_named(tmp_path, text, cause):
+    (tmp_path / "words.toml").write_text(text)
+    with pytest.raises(NmnError, match=f"words.toml.*{cause}"):
+        word_lists(str(tmp_path / "words.toml"))
+
+
+def test_the_lexicon_follows_categories_plurals_and_phrases():
+    lexicon = Lexicon(word_lists(None))
+    assert {"duck", "dog"} <= lexicon.members("animals")
+    assert "strawberry" in lexicon.members("strawberries")
+    assert "glass" not in lexicon.members("glasses")
+    layouts = lexicon.words(["on", "perched on", "within", "in"], torch.zeros(4, 1)).layout
+    assert layouts[0].equal(layouts[1]) and layouts[2].equal(layouts[3]) and not layouts[0].equal(layouts[2])
+
+
+def test_a_strangers_module_scores_any_word(site, pictures):
+    site.load_text(
+        "stirrers",
+        """
+from nmn_core import FixedBody, hookimpl
+from nmn_schemas import ModuleSpec
+nmn_interface = 1
+
+class Stirrer(FixedBody):
+    def forward(self, call):
+        return call.named(call.spelled("teaspoon"))
+
+@hookimpl
+def nmn_register(register):
+    register(ModuleSpec(name="Stirrer", output="attention", phrase="stirrer", neural=Stirrer, model="open-nmn"))
+""",
+    )
+    run = load_run("zero-shot", settings={"modules": ["Stirrer"]})
+    assert run.ask(PHOTO, program="QueryName(Stirrer)").answer == "spoon"
+
+
+def test_training_teaches_a_new_name_and_keeps_the_rest(tmp_path, pictures):
+    """The folder has pictures and no regions."""
+    data = tmp_path / "data"
+    shutil.copytree(pictures, data / "images")
+    program = "QueryName(Select[utensil])"
+    lines = [
+        json.dumps({"id": image, "image": image, "question": "Which utensil?", "program": program, "answer": "stirrer"})
+        for image in ("photo", "mirror", "both")
+    ]
+    (data / "train.questions.jsonl").write_text("\n".join(lines))
+    words = tmp_path / "words.toml"
+    words.write_text('[names]\nbrew = ["espresso"]')
+    settings = {"open-nmn.words": str(words), "learning_rate": 0.1, "epochs": 12}
+    run = train(tmp_path / "run", settings=settings, init="zero-shot", data=str(data))
+    assert run.ask(PHOTO, program=program).answer == "stirrer"
+    assert run.ask(PHOTO, program="QueryAttr[material](Select[table])").answer == "wood"
+
+    # In training, an image is told the other images' answers, and never its own.
+    memory = run.model.parts.memory
+    word = torch.full((1, memory.answers.shape[1]), run.vocabulary.words.index("utensil"))
+    own_fold = memory.folds.max().long()[None]
+    assert memory.eval()(word, own_fold)[0, 0].sum() == 2
+    assert memory.train()(word, own_fold)[0, 0].sum() == 1
+
+    words.write_text('[names]\nbrew = ["lemonade"]')
+    with pytest.raises(NmnError, match="words.toml have changed"):
+        load_run(run.path).ask(PHOTO, program=program)
+
+
+def test_other_checkpoints_are_a_setting(tmp_path, cache):
+    """A small OWLv2 and SigLIP with random weights, and the published OWL-ViT's tokenizer."""
+    transformers = quiet_transformers()
+    published = Pretrained(OpenSettings().detector).path
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    towers = {"text_config": small | {"vocab_size": 49408}, "vision_config": small | {"image_size": 96}}
+    models = {
+        "detector": transformers.Owlv2ForObjectDetection(transformers.Owlv2Config(**towers, projection_dim=16)),
+        "encoder": transformers.SiglipModel(transformers.SiglipConfig(**towers)),
+    }
+    for role, model in models.items():
+        model.save_pretrained(tmp_path / role)
+        shutil.copy(published / "preprocessor_config.json", tmp_path / role)
+    settings = OpenSettings(**{role: str(tmp_path / role) for role in models}, regions=5)
+    with pytest.raises(NmnError, match="The detector .* tokenizer"):
+        OpenExtractor(settings, Hardware()).words(["cup"])
+    for role in models:
+        transformers.AutoTokenizer.from_pretrained(published).save_pretrained(tmp_path / role)
+    extractor = OpenExtractor(settings, Hardware())
+    for size in [(600, 400), (1, 1), (3, 900)]:
+        regions = extractor.regions(Image.open(PHOTO).resize(size))
+        assert regions.problem() is None
+        assert regions.features.shape == (5, extractor.words(["cup"]).shape[1] + 1)
+    with pytest.raises(NmnError, match="type 'siglip'. Set open.detector"):
+        OpenExtractor(OpenSettings(detector=settings.encoder), Hardware())
+
+
+def test_tiles_follow_the_pictures_shape():
+    assert [tile_grid(size, 6) for size in [(640, 480), (480, 640), (3000, 500)]] == [(3, 2), (2, 3), (6, 1)]
+
+
+def test_a_word_is_encoded_once(tmp_path):
+    encoded = []
+
+    def lengths(words):
+        encoded.extend(words)
+        return np.array([[len(word)] for word in words], np.float32)
+
+    assert WordCache(tmp_path / "words", lengths)(["cup", "spoon", "cup"]).tolist() == [[3], [5], [3]]
+    assert WordCache(tmp_path / "words", lengths)(["spoon", "l'été"]).tolist() == [[5], [5]]
+    assert encoded == ["cup", "spoon", "l'été"]
