@@ -11,6 +11,13 @@ def answer_numbers(answers: list[str]) -> Tensor:
     return torch.tensor([int(answer) if answer.isdecimal() and len(answer) < 5 else -1 for answer in answers])
 
 
+def missing_number(counted: int, numbers: Tensor) -> str | None:
+    """The reason to decline, if the count is none of the run's `answer_numbers`. Its nearest answer would be wrong."""
+    if counted in numbers:
+        return None
+    return f"the model counts {counted}, which is not among this run's answers, as no training question has it"
+
+
 class SoftCount(nn.Module):
     """n = Σᵢ aᵢ / max(1, Σⱼ aⱼ oᵢⱼ), where oᵢⱼ says that boxes i and j show one object"""
 

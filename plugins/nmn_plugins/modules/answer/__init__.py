@@ -81,6 +81,7 @@ def nmn_register(register: Register) -> None:
             "The side of the image that the input is on.",
             "what is the {axis} position of the {0}",
             slots=(axis,),
+            answers="|".join([*SIDES, "middle", "center"]),
         ),
         module("Count", "The number of objects.", "how many times does a {0} appear", inputs=ONE, answers=r"\d+"),
         module("AnswerLogic", "A boolean as yes or no.", "{0}", inputs=("boolean",), answers="yes|no"),

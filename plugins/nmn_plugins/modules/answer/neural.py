@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from nmn_core import POSITION_SIZE, Projection, Readout, RegionCall, RegionParts, positions
 from nmn_core.kit import EPSILON
-from nmn_plugins.modules.counting import SoftCount, answer_numbers
+from nmn_plugins.modules.counting import SoftCount, answer_numbers, missing_number
 from nmn_plugins.modules.geometry import RELATION_SIZE, Relation, focus, mean_box, position_layer, relative
 
 OPTIONS = ("first", "second")
@@ -168,15 +168,22 @@ class Count(nn.Module):
     def __init__(self, parts: RegionParts) -> None:
         super().__init__()
         self.register_buffer("numbers", answer_numbers(parts.answers), persistent=False)
-        self.count, self.log_sharpness = SoftCount(), nn.Parameter(torch.tensor(0.0))
+        self.count = SoftCount()
+        self.log_sharpness = nn.Parameter(torch.tensor(0.0))
+
+    def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        """n: (calls,)"""
+        return self.count(boxes, attention)
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        gap = (self.count(call.boxes, attention)[:, None] - self.numbers).abs()
+        gap = (self.number(call.boxes, attention)[:, None] - self.numbers).abs()
         distance = torch.where(gap < 1, gap.square() / 2, gap - 0.5)
         logits = -4 * self.log_sharpness.exp() * distance
-        return torch.where(
-            self.numbers >= 0, logits - logits.masked_fill(self.numbers < 0, -1e4).amax(dim=1, keepdim=True), NEVER
-        )
+        highest = logits.masked_fill(self.numbers < 0, -1e4).amax(dim=1, keepdim=True)
+        return torch.where(self.numbers >= 0, logits - highest, NEVER)
+
+    def decline(self, boxes: Tensor, attention: Tensor) -> str | None:
+        return missing_number(round(self.number(boxes, attention).item()), self.numbers)
 
 
 class AnswerLogic(nn.Module):
