@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from conftest import TINY
+from conftest import TINY_DEMO
 from nmn_core import load_data, load_run, train
 from nmn_core.base.registry import registry
 from nmn_core.data.questions import Questions
@@ -19,7 +19,7 @@ from nmn_schemas import Example, ModuleSpec, NmnError, ProgramBuilder, format_pr
 from nmn_schemas.program import check_program
 
 needs_spacy = pytest.mark.skipif(not (find_spec("spacy") and find_spec(PIPELINE)), reason=f"needs {PIPELINE}")
-CLASSIC = TINY | {"model": "classic-nmn", "precision": "float32"}
+CLASSIC = TINY_DEMO | {"model": "classic-nmn", "precision": "float32"}
 
 
 def layout_of(program=None, question="", **settings):

@@ -6,22 +6,13 @@ import torch
 from PIL import Image
 from transformers import ResNetConfig, ResNetModel
 
-from conftest import TINY
-from nmn_core import Blueprint, load_run, train
-from nmn_core.base.hardware import Hardware
-from nmn_core.base.settings import settings_of
-from nmn_core.data.data import Data
-from nmn_core.data.questions import Questions
-from nmn_core.network.inputs import Inputs, InputSpec
-from nmn_core.runs.image_sources import find_image_source
-from nmn_core.teaching.guide import Guide
-from nmn_core.training.configuration import resolve
-from nmn_core.training.optimizer import Optimizer
-from nmn_plugins.models.film.network import Block, Network
+from conftest import TINY_DEMO
+from nmn_core import load_run, start_run, train
+from nmn_plugins.models.film.network import Block
 from nmn_plugins.models.raw_layers import with_coordinates
-from nmn_schemas import NmnError, Vocabulary, question_tokens
+from nmn_schemas import NmnError
 
-FILM = TINY | {"model": "film", "precision": "float32", "synthesize": 0}
+FILM = TINY_DEMO | {"model": "film", "precision": "float32", "synthesize": 0}
 COLOURS = {"crimson": (220, 20, 60), "navy": (0, 0, 128), "lime": (0, 255, 0)}
 
 
@@ -105,7 +96,8 @@ def test_resnet_features_stay_frozen_and_another_resnet_is_refused(flags, tmp_pa
         ResNetModel(config).save_pretrained(tmp_path / "resnet")
 
     save_resnet()
-    run = train(tmp_path / "run", settings=FILM | {"data": flags, "film.backbone": str(tmp_path / "resnet")})
+    settings = {"film.backbone": str(tmp_path / "resnet"), "precision": "float32", "epochs": 2}
+    run = train(tmp_path / "run", settings=settings, model="film", data=flags, device="cpu")
     assert run.model.stem[0].in_channels == 24 + 2 and not list(run.model.perceive.parameters())
     assert run.evaluate("test")["questions"] == 40
     data, rows = run.data(), np.array([7, 0, 31, 7])
@@ -118,23 +110,18 @@ def test_resnet_features_stay_frozen_and_another_resnet_is_refused(flags, tmp_pa
         load_run(run.path).evaluate("test")
 
 
-def test_the_paper_preset_takes_a_step_on_real_clevr_pictures(samples, run):
-    config = resolve({"model": "film", "preset": "paper", "data": str(samples / "clevr-sample")})
-    data, hardware = Data(config), Hardware("cpu")
-    questions = Questions.of([data.questions("train")[row] for row in range(2)])
-    tokens = sorted({token for each in questions for token in question_tokens(each.question)})
-    vocabulary = Vocabulary(answers=data.questions("train").answers, tokens=tokens)
-    model = Network(Blueprint(config, settings_of(run.spec, config), {}, {}, vocabulary))
+def test_the_paper_preset_has_gradients_on_real_clevr_pictures(samples):
+    run = start_run(model="film", preset="paper", data=samples / "clevr-sample", batch_size=2, device="cpu")
+    model = run.model
     gru = model.question.recurrent
     assert (gru.input_size, gru.hidden_size) == (200, 4096)
     assert [block.convolution.out_channels for block in model.blocks] == [128] * 4
 
-    input_spec = InputSpec(run.spec.reads, {}, vocabulary, None, None, model.picture_size)
-    batch = Inputs(questions, find_image_source(data, ["train"], run.spec), input_spec, cached=False).batch(
-        np.arange(2)
-    )
-    batch.guidance = Guide(questions, vocabulary, None)(batch)
+    batch = next(run.batches())
     assert model.perceive(batch.pixels).shape == (2, 128, 14, 14)
-    before = [each.detach().sum() for each in model.parameters()]
-    Optimizer(model, config, hardware, steps=1).update(batch, 0)
-    assert all(each.sum() != old for each, old in zip(model.parameters(), before, strict=True))
+    run.loss(batch).backward()
+    assert all(each.grad.any() and each.grad.isfinite().all() for each in model.parameters())
+
+
+def test_it_conforms(nmn):
+    assert nmn("plugins", "check", "film").code == 0

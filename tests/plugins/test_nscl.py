@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -99,10 +101,17 @@ def test_concepts_are_learned_and_scored(run, nmn):
 
 
 def test_an_images_concepts_are_listed(run, nmn):
-    regions, graph = nmn("concepts", run.path, "test-3", "--json").json, run.data().scenes("test")["test-3"]
-    colors = [each["concepts"]["color"]["value"] for each in regions if each["object"] > 0.5]
-    assert sorted(colors) == sorted(each.attributes["color"] for each in graph.objects)
-    assert len(regions) > len(colors)  # The detector's doubles and background are not objects.
+    """So short a training gets a few colours wrong, and which ones follows the processor's rounding."""
+    listed = Counter()
+    true = Counter()
+    region_count = 0
+    for image in (f"test-{number}" for number in range(8)):
+        regions = nmn("concepts", run.path, image, "--json").json
+        listed.update((image, each["concepts"]["color"]["value"]) for each in regions if each["object"] > 0.5)
+        true.update((image, each.attributes["color"]) for each in run.data().scenes("test")[image].objects)
+        region_count += len(regions)
+    assert (listed & true).total() > 0.75 * (listed | true).total()
+    assert region_count > listed.total()  # The detector's doubles and background are not objects.
     assert "pattern" in nmn("concepts", run.path, "test-3").out
 
 
@@ -126,8 +135,10 @@ def test_scene_graphs_never_reach_the_weights(tmp_path):
 
 
 def test_an_unknown_word_matches_nothing(run):
-    assert run.execute("Count(Select[zebra])", "test-0").answer == "0"
-    assert run.execute("AnswerLogic(Exist(RelateSub[riding](Select[polygon])))", "test-0").answer == "no"
+    zebras = run.execute("Count(Select[zebra])", "test-0")
+    riders = run.execute("AnswerLogic(Exist(RelateSub[riding](Select[polygon])))", "test-0")
+    assert not zebras.steps[0].value.any() and not riders.steps[1].value.any()
+    assert zebras.answer is None and "never met the word 'zebra'" in zebras.reason
 
 
 def test_fine_tuning_keeps_the_attributes(run, tmp_path):

@@ -50,16 +50,16 @@ def test_any_question_gets_a_well_typed_program(reinforced):
 
 def follow(parser, question, program):
     """Whether some choice among repeated mentions writes the program faithfully."""
-    reading, choices = parser.wordbook.read(question), parser.grammar.spell(program)
+    segmented, choices = parser.vocabulary.segment(question), parser.grammar.spell(program)
 
     def search(outputs):
-        writer = FaithfulWriter(parser.grammar, parser.wordbook, reading)
+        writer = FaithfulWriter(parser.grammar, parser.vocabulary, segmented)
         for output in outputs:
             writer.add(output)
         if writer.draft.done:
             return writer.faithful
         choice = choices[len(outputs)]
-        spelt = [choice, *(writer.first_unit + at for at, word in reading.mentions.items() if word == choice)]
+        spelt = [choice, *(writer.first_unit + at for at, word in segmented.mentions.items() if word == choice)]
         return any(search([*outputs, output]) for output in writer.allowed() if output in spelt)
 
     return search([])

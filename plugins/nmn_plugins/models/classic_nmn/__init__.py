@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import ModelSpec, ModuleSpec, Settings, Slot, ValueTypeSpec
+from nmn_schemas import ModelSpec, ModuleSpec, RunConfig, Settings, Slot, ValueTypeSpec
 
 nmn_interface = 1
 NAME = "classic-nmn"
@@ -24,6 +24,14 @@ class ClassicSettings(Settings):
     dense: bool = Field(False, description="ReAttend and Measure have separate weights for every cell.")
     leak: float = Field(0.0, ge=0, lt=1, description="The slope below zero of ReAttend's ReLU.")
     lstm_size: int = Field(64, ge=0, description="The size of the question encoder's state; 0 leaves it out.")
+
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        reasons = dict.fromkeys(["teacher_forcing", "multi_task"], "no teacher knows the heat maps of classic-nmn")
+        if not config.losses:
+            reasons["balance_modules"] = "classic-nmn has a loss for each answer, and none for a module"
+        if self.layout == "dependency":
+            reasons["parser"] = "the layouts come from the dependency parse"
+        return reasons
 
 
 def _module(name: str, summary: str, phrase: str, inputs: int, output: str) -> ModuleSpec:

@@ -79,7 +79,9 @@ class ReAttend(nn.Module):
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         settings = parts.blueprint.settings
-        self.dense, self.leak, cells = settings.dense, settings.leak, settings.grid**2
+        self.dense = settings.dense
+        self.leak = settings.leak
+        cells = settings.grid**2
         if self.dense:
             self.first = WordLayer(parts, cells, settings.hidden, bias=0.1)
             self.second = WordLayer(parts, settings.hidden, cells, spread=0.05, bias=-0.25)

@@ -8,11 +8,11 @@ from nmn_schemas import MAX_STEPS, NmnError, normal_question
 
 PIPELINE = "en_core_web_sm"
 MOST_TOKENS = 2 * MAX_STEPS
-CONTENT = ("NOUN", "PROPN", "ADJ", "VERB", "NUM", "ADV")
-EMPTY = ("shape", "thing", "object", "item", "be", "do", "have", "make", "many", "much", "there")
+CONTENT_TAGS = ("NOUN", "PROPN", "ADJ", "VERB", "NUM", "ADV")
+FILLER_WORDS = ("shape", "thing", "object", "item", "be", "do", "have", "make", "many", "much", "there")
 # With a preposition after them these are relations, whether the tagger took them for nouns, verbs or adverbs.
 SIDES = ("left", "right", "front", "back", "top", "bottom", "next")
-OBJECTS = ("pobj", "dobj", "pcomp")
+OBJECT_DEPENDENCIES = ("pobj", "dobj", "pcomp")
 Token = Any
 
 
@@ -53,7 +53,7 @@ def _asks(token: Token) -> bool:
 def _describe(token: Token) -> list[Node]:
     """All that a word and its dependents say of one place in the picture."""
     is_side = _is_side(token)
-    objects = [each for each in token.rights if (each.dep_ == "prep" if is_side else each.dep_ in OBJECTS)]
+    objects = [each for each in token.rights if (each.dep_ == "prep" if is_side else each.dep_ in OBJECT_DEPENDENCIES)]
     alternatives = [each for each in token.rights if each.dep_ == "conj"]
     said: list[Node] = []
     waiting: list[str] = []  # "not", or the first "above" of "above above", applies to whatever comes next
@@ -80,10 +80,10 @@ def _own(token: Token, objects: list[Node]) -> list[Node]:
     word = token.lower_ if token.lower_ in SIDES else token.lemma_.lower()
     # "to the left of" and "next to" are one relation each, named by the side.
     joins_side = word in ("to", "on", "in", "at") and any(map(_is_side, [token.head, *token.rights]))
-    asked_for = any(map(_asks, token.lefts)) and token.pos_ == "NOUN"  # "what shape" is not empty
-    if word in EMPTY and not asked_for or word == "of" or joins_side:
+    asked_for = any(map(_asks, token.lefts)) and token.pos_ == "NOUN"  # "what shape" is no filler
+    if (word in FILLER_WORDS and not asked_for) or word == "of" or joins_side:
         return objects
-    if objects or token.pos_ in CONTENT and not token.tag_.startswith("W"):
+    if objects or (token.pos_ in CONTENT_TAGS and not token.tag_.startswith("W")):
         return [Node(word, _all(objects))]
     return []
 

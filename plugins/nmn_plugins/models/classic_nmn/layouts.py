@@ -56,7 +56,8 @@ def program_layout(program: Program) -> Program:
         nodes.append(_node(step, *(nodes[source] for source in step.inputs)))
     root = program[-1]
     if root.module == "AnswerLogic":
-        step, node = program[root.inputs[0]], nodes[root.inputs[0]]
+        step = program[root.inputs[0]]
+        node = nodes[root.inputs[0]]
         if step.module not in COMPARISONS:
             # A module that has no reading here, such as CountMore, gets a measurement of its own.
             return layout(Node("is" if step.module in READ_AS_PRESENCE else node.word, (node,)), measured=True)

@@ -46,7 +46,8 @@ class LeNet(nn.Module):
 class Network(ModularModel):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint, Parts(blueprint))
-        settings, vocabulary = blueprint.settings, blueprint.vocabulary
+        settings = blueprint.settings
+        vocabulary = blueprint.vocabulary
         self.picture_size = (CELL * settings.grid,) * 2
         self.lenet = LeNet(settings.channels)
         self.question = None

@@ -3,7 +3,7 @@
 from pydantic import Field, PositiveInt, field_validator
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import ModelSpec, Settings, absolute_if_here
+from nmn_schemas import ModelSpec, RunConfig, Settings, absolute_if_here
 
 nmn_interface = 1
 
@@ -23,6 +23,9 @@ class FilmSettings(Settings):
     dropout: float = Field(0.0, ge=0, lt=1, description="On the question's vector and in the classifier.")
 
     _absolute = field_validator("backbone")(absolute_if_here)
+
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        return {"overlap": "film.backbone reads the pixels"} if self.backbone else {}
 
 
 PAPER = {

@@ -56,7 +56,8 @@ class Block(nn.Module):
 class Network(Model):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        settings, channels = blueprint.settings, blueprint.settings.channels
+        settings = blueprint.settings
+        channels = settings.channels
         self.picture_size = (settings.side, settings.side)
         self.question = QuestionEncoder(blueprint.vocabulary, nn.GRU, settings.word_size, settings.gru_size)
         # The update gate starts nearly shut, so that the last state still holds the question's first words.

@@ -18,14 +18,17 @@ class ResNetFeatures(nn.Module):
 
     def __init__(self, name: str, precision: str) -> None:
         super().__init__()
-        self._backbone, self.precision = Backbone(name, Hardware("cpu", precision)), precision
-        self.channels, self._checked = self._backbone.channels, False
+        self._backbone = Backbone(name, Hardware("cpu", precision))
+        self.precision = precision
+        self.channels = self._backbone.channels
+        self._checked = False
         self.register_buffer("fingerprint", torch.tensor(int(self._backbone.fingerprint, 16)))
 
     @property
     def backbone(self) -> Backbone:
         """It is no submodule, so it does not follow the model to its device unasked."""
-        name, device = self._backbone.name, self.fingerprint.device
+        name = self._backbone.name
+        device = self.fingerprint.device
         if not self._checked and int(self.fingerprint) != int(self._backbone.fingerprint, 16):
             raise NmnError(
                 f"The backbone {name!r} has other weights than this run was trained with. "
@@ -42,6 +45,7 @@ class ResNetFeatures(nn.Module):
 
     def collate(self, inputs: Inputs) -> Callable[[np.ndarray], Batch]:
         """Caches each picture's maps, which every question about it would otherwise compute again in every epoch."""
-        backbone, hardware = self.backbone, self.backbone.hardware
+        backbone = self.backbone
+        hardware = backbone.hardware
         key = [backbone.fingerprint, code_stamp(Backbone), hardware.precision, hardware.device.type]
         return inputs.with_maps(key, backbone.grids)

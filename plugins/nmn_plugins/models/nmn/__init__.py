@@ -4,7 +4,7 @@ from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
 from nmn_plugins.models.nmn.experiments import PAPER, PLAIN, TABLES
-from nmn_schemas import ModelSpec, Settings, Share
+from nmn_schemas import ModelSpec, RunConfig, Settings, Share
 
 nmn_interface = 1
 
@@ -19,6 +19,11 @@ class NetworkSettings(Settings):
     learned_words: bool = Field(False, description="Each argument seen in training adds a learned vector of its own.")
     tied: bool = Field(True, description="Answers share their weights with Select's and the filters' arguments.")
     favour_options: bool = Field(True, description="The Choose modules and Compare score their options directly.")
+
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        # The model's defaults switch the weak teacher on, and `config` may not have them yet.
+        is_off = "weak_teacher" in config.model_fields_set and not config.weak_teacher
+        return {"loss_weights.labels": "the weak teacher is off"} if is_off else {}
 
 
 @hookimpl

@@ -36,7 +36,8 @@ class Network(Model):
 
     def forward(self, batch: Batch) -> Result:
         assert batch.regions and batch.text
-        question, regions = self.question(batch.text.sentences), self.regions(batch.regions.features)
+        question = self.question(batch.text.sentences)
+        regions = self.regions(batch.regions.features)
         queries = self.queries(question).unflatten(1, (GLIMPSES, -1))
         seen = nn.functional.scaled_dot_product_attention(queries, regions, regions, batch.regions.mask[:, None])
         return Result(self.classifier(torch.cat([question, (seen * question[:, None]).flatten(1)], dim=1)))

@@ -3,7 +3,7 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import BodySpec, CommandSpec, ModelSpec, ParserSpec, Settings, Share
+from nmn_schemas import BodySpec, CommandSpec, ModelSpec, ParserSpec, RunConfig, Settings, Share
 
 nmn_interface = 1
 MODULES = (
@@ -22,6 +22,13 @@ class LearnerSettings(Settings):
     embedding: PositiveInt = Field(64, description="The size of concept embeddings.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Share of an object's features hidden in training.")
     visual_relations: bool = Field(False, description="Relations read objects' features too, not only their boxes.")
+
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        is_guided = config.teacher_forcing or config.multi_task or config.losses
+        # The body of an outside module may give logits, which the matcher turns into an attention.
+        if is_guided or config.modules or config.replace:
+            return {}
+        return {"matching": "nscl learns from answers alone, so no object is matched to a region"}
 
 
 class GruSettings(Settings):

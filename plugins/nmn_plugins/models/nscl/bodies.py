@@ -11,7 +11,7 @@ from nmn_core import Exact, FixedBody, Parts, logit
 from nmn_core.kit import EPSILON
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.perception import none_of
-from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE
+from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, NONE
 from nmn_plugins.modules.answer.neural import NEVER, OPTIONS
 from nmn_plugins.modules.answer.neural import AnswerLogic as AnswerLogic
 from nmn_plugins.modules.attention.neural import Fusion as Fusion
@@ -19,7 +19,7 @@ from nmn_plugins.modules.attention.neural import Scene as Scene
 from nmn_plugins.modules.attention.neural import Union as Union
 from nmn_plugins.modules.boolean.neural import And as And
 from nmn_plugins.modules.boolean.neural import Or as Or
-from nmn_plugins.modules.counting import answer_numbers
+from nmn_plugins.modules.counting import answer_numbers, missing_number
 
 
 def unique(attention: Tensor) -> Tensor:
@@ -213,7 +213,7 @@ class ChooseName(FixedBody):
     def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
         operators = call.taxonomy.concept_operators()
         shares = torch.stack([expected(attention, call.concept(slot)) for slot in OPTIONS])
-        names = torch.stack([operators[call.word(slot)] != LOOSE for slot in OPTIONS])
+        names = torch.stack([operators[call.word(slot)] != NON_EXCLUSIVE for slot in OPTIONS])
         return choice(call, list(shares * (1 - (shares * names).flip(0) * ~names).clamp(min=0)))
 
 
@@ -240,7 +240,8 @@ class Common(FixedBody):
         taxonomy = call.taxonomy
         types = taxonomy.type_operators()[taxonomy.answer_concepts]
         values = (taxonomy.concept_operators()[:, None] == types).float()  # (concepts, answers)
-        return answer((expected(first, call.concepts) * expected(second, call.concepts)) @ values, types > LOOSE)
+        shared = expected(first, call.concepts) * expected(second, call.concepts)
+        return answer(shared @ values, types > NON_EXCLUSIVE)
 
 
 class QueryAttr(FixedBody):
@@ -263,9 +264,11 @@ class Count(FixedBody):
 
     def forward(self, call: ConceptCall, attention: Tensor) -> Tensor:
         regions = attention.shape[1]
-        return answer(
-            counts(attention)[:, self.numbers.clamp(0, regions)], (self.numbers >= 0) & (self.numbers <= regions)
-        )
+        possible = (self.numbers >= 0) & (self.numbers <= regions)
+        return answer(counts(attention)[:, self.numbers.clamp(0, regions)], possible)
+
+    def decline(self, boxes: Tensor, attention: Tensor) -> str | None:
+        return missing_number(int(counts(attention).argmax()), self.numbers)
 
 
 # Names and positions are attributes like any other.

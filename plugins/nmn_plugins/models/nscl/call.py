@@ -5,14 +5,15 @@ from torch import Tensor
 
 from nmn_core import Batch, Call, Group
 from nmn_plugins.models.nscl.perception import MARGIN, SHARPNESS, Percepts
-from nmn_plugins.models.nscl.taxonomy import LOOSE, NONE, Taxonomy
+from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, NONE, Taxonomy
 from nmn_schemas import ModuleSpec
 
 
 class ConceptCall(Call):
     def __init__(self, batch: Batch, group: Group, spec: ModuleSpec, percepts: Percepts, taxonomy: Taxonomy) -> None:
         super().__init__(batch, group, spec)
-        self.percepts, self.taxonomy = percepts, taxonomy
+        self.percepts = percepts
+        self.taxonomy = taxonomy
 
     @property
     def objects(self) -> Tensor:
@@ -46,8 +47,9 @@ class ConceptCall(Call):
 
     def agreement(self) -> Tensor:
         """(calls, regions, regions): two regions have the same value of the type in the module's slot."""
-        operator, concepts = self.operator(), self.concepts
-        values = (self.taxonomy.concept_operators() == operator[:, None]) & (operator[:, None] != LOOSE)
+        operator = self.operator()
+        concepts = self.concepts
+        values = (self.taxonomy.concept_operators() == operator[:, None]) & (operator[:, None] != NON_EXCLUSIVE)
         shared = (concepts * values[:, None]) @ concepts.mT
         # Where no answer names a value of the type, the objects' embeddings are compared with each other.
         embeddings = self.percepts.embeddings[self.questions, :, operator]

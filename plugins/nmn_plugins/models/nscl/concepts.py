@@ -58,7 +58,8 @@ def concept_accuracy(run: Run, data: Data, split: str | None = None) -> dict[str
         raise NmnError(
             f"{data.location} has no scene graphs in {split} to check concepts against. Name an image to list its own."
         )
-    ontology, tally = data.ontology(), Counter[str]()
+    ontology = data.ontology()
+    tally = Counter[str]()
     relations = sorted({name for image in images for each in scenes[image].objects for name in each.relations})
     marks: dict[str, dict[str, list[bool]]] = {"attributes": defaultdict(list), "relations": defaultdict(list)}
     for block, boxes, found in _perceive(run, data, splits, images):

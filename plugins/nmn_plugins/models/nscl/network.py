@@ -9,7 +9,7 @@ from nmn_core import Batch, Blueprint, Call, DataSize, Group, Inputs, ModularMod
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.concepts import Concepts, ListsConcepts
 from nmn_plugins.models.nscl.perception import Perception, Percepts
-from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
+from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, Taxonomy
 from nmn_schemas import RunConfig
 
 ENOUGH_QUESTIONS = 30_000
@@ -48,7 +48,8 @@ class ConceptLearner(ModularModel, ListsConcepts):
 
     def difficulty(self, inputs: Inputs) -> np.ndarray:
         """Few objects and short questions come first, and relations once there are attributes to build on."""
-        questions, source = inputs.questions, inputs.image_source.regions
+        questions = inputs.questions
+        source = inputs.image_source.regions
         assert source
         objects = np.array([source.counts[image] for image in questions.images])[questions.image]
         slots = [self.blueprint.modules[name].slots for name in questions.modules]
@@ -70,10 +71,11 @@ class ConceptLearner(ModularModel, ListsConcepts):
             return super().trace(batch, call)
 
     def concepts(self, batch: Batch) -> Concepts:
-        percepts, taxonomy = self.perceive(batch), self.taxonomy
+        percepts = self.perceive(batch)
+        taxonomy = self.taxonomy
         operators = taxonomy.concept_operators().tolist()
         # Where a type shares its operator with names, the type's word is the later one, and wins.
-        names = {operator: word or "name" for word, operator in taxonomy.types().items() if operator != LOOSE}
+        names = {operator: word or "name" for word, operator in taxonomy.types().items() if operator != NON_EXCLUSIVE}
         attributes: dict[str, dict[str, Tensor]] = {}
         for index, operator in enumerate(operators):
             if operator in names:

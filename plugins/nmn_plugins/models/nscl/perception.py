@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import POSITION_SIZE, Blueprint, RegionBatch, positions
-from nmn_plugins.models.nscl.taxonomy import LOOSE, Taxonomy
+from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, Taxonomy
 from nmn_plugins.modules.geometry import RELATION_SIZE, box_overlaps, relative
 
 MARGIN = 0.15  # the cosine at which a concept is as likely as not
@@ -29,8 +29,10 @@ class Percepts(NamedTuple):
 class Perception(nn.Module):
     def __init__(self, blueprint: Blueprint, taxonomy: Taxonomy) -> None:
         super().__init__()
-        settings, vocabulary = blueprint.settings, blueprint.vocabulary
-        width, size = settings.width, settings.embedding
+        settings = blueprint.settings
+        vocabulary = blueprint.vocabulary
+        width = settings.width
+        size = settings.embedding
         self.operator_count = taxonomy.operators
         self.look = nn.Sequential(nn.Linear(blueprint.region_size, width), nn.ReLU())
         self.dropout = nn.Dropout(settings.dropout)
@@ -39,8 +41,8 @@ class Perception(nn.Module):
         self.objectness = nn.Linear(width + PLACE_WIDTH, 1)
         nn.init.constant_(self.objectness.bias, 2.0)
         self.same_object = nn.Parameter(torch.tensor(0.5))  # the overlap from which two boxes show one object
-        self.related = slice(0 if settings.visual_relations else width, None)
-        self.roles = nn.Linear(PLACE_WIDTH + width * settings.visual_relations, 2 * size)
+        self.role_inputs = width + PLACE_WIDTH if settings.visual_relations else PLACE_WIDTH
+        self.roles = nn.Linear(self.role_inputs, 2 * size)
         self.offset = nn.Linear(RELATION_SIZE, size)
         self.relation_operator = nn.Sequential(nn.ReLU(), nn.Linear(size, size))
         self.word_embeddings = nn.Parameter(torch.randn(len(vocabulary.words), size) * size**-0.5)
@@ -57,21 +59,18 @@ class Perception(nn.Module):
         hidden = torch.cat([looks, self.place(positions(regions.boxes))], dim=2)
         embedded = self.operators(hidden).float().unflatten(2, (self.operator_count, -1))
         embeddings = functional.normalize(embedded, dim=3)
-        # The last row, of unknown words, is no concept's and stays zero.
-        table = functional.pad(
-            functional.normalize(torch.cat([self.word_embeddings, self.answer_embeddings])), (0, 0, 0, 1)
-        )
+        table = functional.normalize(torch.cat([self.word_embeddings, self.answer_embeddings]))
+        table = functional.pad(table, (0, 0, 0, 1))  # The last row, of unknown words, is no concept's and stays zero.
         known = table.any(dim=1)
         sharpness = SHARPNESS * self.log_sharpness.exp()
-        roles = self.roles(hidden[:, :, self.related])
+        roles = self.roles(hidden[:, :, -self.role_inputs :])
 
         def relations(questions: Tensor, concepts: Tensor) -> Tensor:
             subjects, objects = roles[questions].float().chunk(2, dim=2)
             boxes = regions.boxes[questions]
             pairs = subjects[:, :, None] + objects[:, None] + self.offset(relative(boxes[:, :, None], boxes[:, None]))
-            cosines = (
-                functional.normalize(self.relation_operator(pairs).float(), dim=3) * table[concepts, None, None]
-            ).sum(3)
+            pair_embeddings = functional.normalize(self.relation_operator(pairs).float(), dim=3)
+            cosines = (pair_embeddings * table[concepts, None, None]).sum(dim=3)
             return (sharpness[1] * (cosines - MARGIN)).sigmoid() * known[concepts, None, None]
 
         objects = self._objects(self.objectness(hidden)[:, :, 0].float(), regions)
@@ -91,9 +90,9 @@ def none_of(probabilities: Tensor, dim: int) -> Tensor:
 
 
 def _quantize(embeddings: Tensor, table: Tensor, operators: Tensor, sharpness: Tensor) -> Tensor:
-    """An attribute's values share a softmax. A loose concept has a sigmoid of its own."""
+    """An attribute's values share a softmax. A non-exclusive concept has a sigmoid of its own."""
     with torch.autocast(embeddings.device.type, enabled=False):
         members = (operators[:, None] == torch.arange(embeddings.shape[2], device=operators.device)).float()
         cosines = embeddings.flatten(2) @ (members[:, :, None] * table[:, None]).flatten(1).T
         odds = (sharpness.clamp(max=30) * (cosines - MARGIN)).exp()
-        return odds / torch.where(operators == LOOSE, 1 + odds, OTHER_VALUE + odds @ members @ members.T)
+        return odds / torch.where(operators == NON_EXCLUSIVE, 1 + odds, OTHER_VALUE + odds @ members @ members.T)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import ceil
 from typing import Any, cast
 
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from nmn_core import ParserBlueprint, TrainingSet
 from nmn_core.kit import Synthesizer
-from nmn_plugins.models.nscl.gru import NEVER, GruParser
+from nmn_plugins.models.nscl.decoding import NEVER
+from nmn_plugins.models.nscl.gru import GruParser
 from nmn_plugins.models.nscl.rewards import Attempt, RunReward, SceneReward
 from nmn_plugins.models.nscl.writers import FaithfulWriter
 from nmn_schemas import Example, NmnError, Scene
@@ -55,21 +57,22 @@ class ReinforcedParser(GruParser):
         config = self.blueprint.config
         run = self.blueprint.settings.run
         self.reward = RunReward(training, run) if run else SceneReward(training)
-        self.all_updates = config.epochs * -(-len(training.rows) // config.batch_size)
+        self.all_updates = config.epochs * ceil(len(training.rows) / config.batch_size)
 
     def loss(self, examples: list[Example]) -> Tensor:
-        settings, progress = self.blueprint.settings, int(self.updates) / self.all_updates
+        settings = self.blueprint.settings
+        progress = int(self.updates) / self.all_updates
         self.updates += 1
-        readings = [self.wordbook.read(example.question) for example in examples]
+        segmented = [self.vocabulary.segment(example.question) for example in examples]
         limit = FIRST_MENTIONS + (LAST_MENTIONS - FIRST_MENTIONS + 1) * progress / CURRICULUM_SHARE
-        rows = [row for row, each in enumerate(readings) if len(each.mentions) <= limit or progress > CURRICULUM_SHARE]
+        rows = [row for row, each in enumerate(segmented) if len(each.mentions) <= limit or progress > CURRICULUM_SHARE]
         if not rows:
             return self.used.new_zeros(())
         exploration = settings.exploration * (1 - progress / 2)
-        written = self.write([readings[row] for row in rows], settings.tries, partial(_sample, exploration))
+        decoded = self.decode([segmented[row] for row in rows], settings.tries, partial(_sample, exploration))
         tried = [
             (rows[at // settings.tries], writer.draft.program if cast(FaithfulWriter, writer).faithful else ())
-            for at, writer in enumerate(written.writers)
+            for at, writer in enumerate(decoded.writers)
         ]
         distinct = [(row, program) for row, program in dict.fromkeys(tried) if program]
         right = dict(zip(distinct, self.reward([(examples[row], program) for row, program in distinct]), strict=True))
@@ -78,7 +81,7 @@ class ReinforcedParser(GruParser):
             [bool(program) and right.pop((row, program), False) for row, program in tried], device=self.used.device
         ).view(len(rows), -1)
         # REINFORCE's Σ r p ∇log p over the programs found, divided by the expected reward so that hard questions count.
-        expected_reward = written.log_probabilities.masked_fill(~rewarded, NEVER).logsumexp(dim=1)
+        expected_reward = decoded.log_probabilities.masked_fill(~rewarded, NEVER).logsumexp(dim=1)
         return -(expected_reward * rewarded.any(dim=1)).sum() / len(examples)
 
     def score(self, examples: list[Example]) -> float:

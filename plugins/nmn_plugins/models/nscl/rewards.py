@@ -14,7 +14,8 @@ class SceneReward:
     """Runs the symbolic bodies on the scene graphs: perfect perception."""
 
     def __init__(self, training: TrainingSet) -> None:
-        self.scenes, self.modules = training.scenes, training.data.installed
+        self.scenes = training.scenes
+        self.modules = training.data.installed
         self.teacher = Teacher(self.modules)
 
     def __call__(self, attempts: list[Attempt]) -> list[bool]:

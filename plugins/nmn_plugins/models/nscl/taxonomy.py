@@ -10,10 +10,10 @@ from nmn_core import Inputs
 from nmn_schemas import Vocabulary
 
 NONE = -1
-LOOSE = 0  # the operator of concepts that exclude no other, such as categories
+NON_EXCLUSIVE = 0  # the operator of concepts that exclude no other, such as categories
 NAME = ""  # stands for the type that QueryName asks about
 QUERIES = ("QueryName", "QueryAttr", "QueryPos")
-STRAY = 0.1  # an answer this much rarer under one type than under another is not its value
+VALUE_SHARE = 0.1  # an answer this much rarer under one type than under another is not its value
 
 
 class Taxonomy(nn.Module):
@@ -26,7 +26,8 @@ class Taxonomy(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, attributes: int) -> None:
         super().__init__()
-        self.vocabulary, self.operators = vocabulary, attributes + 1
+        self.vocabulary = vocabulary
+        self.operators = attributes + 1
         self.concepts = [*vocabulary.words, *vocabulary.answers, ""]
         # Words and answers grow apart when a run is fine-tuned, so each has its own table.
         self.register_buffer("of_type", torch.full((len(vocabulary.words),), NONE))
@@ -38,8 +39,8 @@ class Taxonomy(nn.Module):
 
     def concept_operators(self) -> Tensor:
         """(concepts,)"""
-        loose = self.of_value.new_full((len(self.concepts),), LOOSE)
-        return loose.index_copy(0, self.answer_concepts, self.of_value.clamp(min=LOOSE))
+        non_exclusive = self.of_value.new_full((len(self.concepts),), NON_EXCLUSIVE)
+        return non_exclusive.index_copy(0, self.answer_concepts, self.of_value.clamp(min=NON_EXCLUSIVE))
 
     def type_operators(self) -> Tensor:
         """(concepts,), NONE for a concept that is not a type."""
@@ -55,7 +56,9 @@ class Taxonomy(nn.Module):
 
     def learn(self, inputs: Inputs, rows: np.ndarray) -> None:
         """What a fine-tuned run knows already stays as it is."""
-        types, values, asked = self.types(), self.values(), _answers_by_type(inputs, rows)
+        types = self.types()
+        values = self.values()
+        asked = _answers_by_type(inputs, rows)
         most = Counter[str]()
         for answers in asked.values():
             most |= answers
@@ -66,10 +69,10 @@ class Taxonomy(nn.Module):
                 for answer in answers.keys() & values.keys():
                     known[values[answer]] += answers[answer]
                 shared = [operator for operator, count in known.items() if count > answers.total() / 2]
-                unused = sorted(set(range(LOOSE + 1, self.operators)) - set(types.values()))
-                types[name] = [*shared, *unused, LOOSE][0]
+                unused = sorted(set(range(NON_EXCLUSIVE + 1, self.operators)) - set(types.values()))
+                types[name] = [*shared, *unused, NON_EXCLUSIVE][0]
             for answer, count in answers.items():
-                if count >= STRAY * most[answer]:
+                if count >= VALUE_SHARE * most[answer]:
                     values.setdefault(answer, types[name])
         self.of_names.fill_(types.get(NAME, NONE))
         self.of_type.copy_(torch.tensor([types.get(word, NONE) for word in self.vocabulary.words]))
@@ -78,7 +81,8 @@ class Taxonomy(nn.Module):
 
 def _answers_by_type(inputs: Inputs, rows: np.ndarray) -> dict[str, Counter[str]]:
     """Every type that the programs name, with the answers to the questions that ask for it."""
-    questions, steps = inputs.questions, inputs.questions.steps(rows)
+    questions = inputs.questions
+    steps = questions.steps(rows)
     words = [*questions.words, NAME]  # The argument -1 is that of QueryName, which has none.
     asked: dict[str, Counter[str]] = defaultdict(Counter)
     for number, module in enumerate(questions.modules):

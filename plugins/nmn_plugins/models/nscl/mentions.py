@@ -10,7 +10,7 @@ from nmn_schemas import DOMAINS, Domain, Slot, Vocabulary, question_tokens
 UNKNOWN_TOKEN = 1
 
 
-class ConceptMentions(NamedTuple):
+class SegmentedQuestion(NamedTuple):
     """A question as units: a concept of any number of words, or another word."""
 
     units: list[str]
@@ -19,7 +19,7 @@ class ConceptMentions(NamedTuple):
     mentions: dict[int, str]  # unit -> concept
 
 
-class Wordbook(BaseModel):
+class ConceptVocabulary(BaseModel):
     concepts: dict[str, list[Domain]]
     tokens: list[str] = []
 
@@ -41,7 +41,9 @@ class Wordbook(BaseModel):
 
     def units(self, question: str) -> list[str]:
         """The longest concept wins, so "to the left of" is not a mention of "left"."""
-        words, units, at = question_tokens(question), [], 0
+        words = question_tokens(question)
+        units = []
+        at = 0
         while at < len(words):
             spans = (tuple(words[at : at + length]) for length in range(self._longest, 0, -1))
             span = next((span for span in spans if span in self._spellings), (words[at],))
@@ -49,9 +51,9 @@ class Wordbook(BaseModel):
             at += len(span)
         return units
 
-    def read(self, question: str) -> ConceptMentions:
+    def segment(self, question: str) -> SegmentedQuestion:
         units = self.units(question)
-        return ConceptMentions(
+        return SegmentedQuestion(
             units,
             [self._numbers.get(unit, UNKNOWN_TOKEN) for unit in units],
             [sum(1 << DOMAINS.index(domain) for domain in self.concepts.get(unit, ())) for unit in units],
