@@ -98,6 +98,7 @@ class Trap:
         {"bottom_up.tsv": six_columns()},
         {"features/bottom_up.tsv.gz": gzip.compress(six_columns())},
         {"by_python_3.tsv": six_columns(spell=str)},
+        {"quoted.tsv": six_columns(spell=lambda field: f'"{field.decode()}"').replace(b"\t3\t", b'\t"3.0"\t')},
         {"header.tsv": b"image_id\timage_w\timage_h\tnum_boxes\tboxes\tfeatures\n" + six_columns()},
         {"gqa.tsv.0": six_columns(IMAGES[:1]), "gqa.tsv.1": six_columns(IMAGES[1:])},
         {"gqa.tsv.0": six_columns(IMAGES[:1]), "gqa.tsv": six_columns()},

@@ -22,7 +22,7 @@ SURE_NAME, SURE_ATTRIBUTE = 0.15, 0.1  # the detector's confidence below which a
 SAMPLED_ROWS = 8
 LONGEST_ROW = 1 << 24
 ROW_START = 1 << 13  # It holds every column but the features, for a hundred regions.
-_NUMBER = re.compile(rb"\s*[\d.]+\s*")
+_NUMBER = re.compile(rb"\s*\d[\d.eE+]*\s*")
 _BASE64 = re.compile(rb"(b')?[A-Za-z0-9+/]{21,}=*'?")
 
 
@@ -104,7 +104,7 @@ class Table:
                 continue
             try:
                 image, regions = _row(fields, self.layout, words)
-            except (KeyError, ValueError, TypeError) as error:
+            except (ValueError, OverflowError) as error:
                 problems.append(f"line {number} is damaged or cut short ({cause_of(error)})")
                 continue
             if problem := "it occurs twice" if image in images else regions.problem():
@@ -121,7 +121,7 @@ class Table:
         region_bytes = self.sample[0][0].features[0].nbytes
         with self.reading(), open_unzipped(self.path) as file:
             while start := file.readline(ROW_START):
-                fields = start.split(b"\t")
+                fields = _fields(start)
                 if fields[0].decode("utf-8-sig", "replace").strip() in images:
                     return False
                 if start.endswith(b"\n"):
@@ -140,17 +140,20 @@ class Table:
 
 
 def _fields(line: bytes) -> list[bytes]:
-    return line.rstrip().split(b"\t")
+    return [field.strip(b'"') for field in line.rstrip().split(b"\t")]
 
 
 def _row(fields: list[bytes], layout: TableLayout, words: list[list[str]]) -> tuple[str, Regions]:
     if len(fields) != layout.columns:
         raise ValueError(f"it has {len(fields)} columns, not {layout.columns}")
-    count, boxes, features = fields[-3:]
+    if b"\0" in fields[0]:
+        raise ValueError("its id holds zero bytes")
+    count = int(float(fields[-3]))
+    boxes, features = fields[-2:]
 
     def array(field: bytes, dtype: type = np.float32) -> np.ndarray:
         # bottom-up-attention's script writes b'...' when Python 3 runs it.
-        return np.frombuffer(base64.b64decode(field.removeprefix(b"b'")), dtype).reshape(int(count), -1)
+        return np.frombuffer(base64.b64decode(field.removeprefix(b"b'")), dtype).reshape(count, -1)
 
     def labels(ids: bytes, scores: bytes, known: list[str], floor: float) -> list[str]:
         sure = (array(scores)[:, 0] >= floor).tolist()
