@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,16 @@ def nmn(capsys, monkeypatch):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+# For a folder of data, such as a copy of the demo.
+ON_FOLDER = {"features": "fasttext", "encoder": "local", "epochs": 1, "device": "cpu"}
+
+
+@pytest.fixture
+def demo_copy(tiny_run, tmp_path):
+    """The tiny demo, as a jsonl dataset that a test may change."""
+    return shutil.copytree(tiny_run.data().dataset.root, tmp_path / "demo copy")
 
 
 def sets(settings):

@@ -33,7 +33,7 @@ def _tensors(file: Path) -> dict[str, Tensor]:
     refuse_other_kind(file, "torch's weights", ("a torch checkpoint", "a zip archive", "a pickle"))
     try:
         stored = torch.load(file, map_location="cpu", weights_only=True)
-    except (UnpicklingError, RuntimeError, EOFError) as error:
+    except (UnpicklingError, RuntimeError, EOFError, OSError) as error:
         if "Unsupported" in str(error):
             raise NmnError(f"its {file.name} holds more than tensors, and reading that could run code") from error
         raise NmnError(f"its {file.name} is cut short or damaged") from error

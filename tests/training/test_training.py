@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conftest import TINY, sets
+from conftest import ON_FOLDER, TINY, sets
 from nmn_core import load_run, train
 from nmn_core.training.sampler import Sampler, program_difficulty
 from nmn_schemas import NmnError, RunConfig
@@ -107,9 +107,9 @@ def test_a_run_is_never_overwritten(tiny_run, nmn, tmp_path):
 
 def test_a_loss_that_is_not_finite_names_the_module_and_keeps_the_checkpoint(tiny_run, tmp_path):
     data = copy_of_demo(tiny_run, tmp_path / "data")
-    settings = TINY | {
+    settings = ON_FOLDER | {
         "data": data,
-        "encoder": "local",
+        "epochs": 2,
         "optimizer": "sgd",
         "learning_rate": 1e30,
         "checkpoint_seconds": 0,
@@ -119,7 +119,7 @@ def test_a_loss_that_is_not_finite_names_the_module_and_keeps_the_checkpoint(tin
     from nmn_core.base.weights import read_tensors
 
     assert all(each.isfinite().all() for each in read_tensors(tmp_path / "run" / "checkpoint.safetensors")[0].values())
-    rewrite_lines(data / "train.questions.jsonl", lambda record: record | {"answer": "yes"})
+    rewrite_lines(data / "train.questions.jsonl", lambda record: record | {"question": "Say: " + record["question"]})
     with pytest.raises(NmnError, match="have changed since"):
         train(tmp_path / "run", resume=True)
 

@@ -1,0 +1,136 @@
+"""The cache never changes a result, and `nmn cache` frees it."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from conftest import ON_FOLDER, TINY_DEMO
+from nmn_core import load_data, train
+from nmn_core.base.code_stamps import _files_behind
+from nmn_core.base.files import files_in
+from nmn_core.teaching.targets import Targets
+from nmn_schemas import NmnError
+from plugin_tools import plugin_text
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NMN_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def entries(cache):
+    return {path.name for path in cache.glob("[!.]*") if not path.name.startswith("stamps")}
+
+
+def keeping_its_time(path, edit):
+    before = path.stat()
+    edit(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def swap_words(path, draw):
+    old, new = draw.sample(draw.choice([["star", "ring"], ["blue", "cyan"], ["small", "large"], ["above", "below"]]), 2)
+    path.write_text(path.read_text().replace(old, new))
+
+
+def shuffle_rows(path, draw):
+    with h5py.File(path, "r+") as file:
+        name = draw.choice(["boxes", "features"])
+        file[name][:] = np.roll(file[name][:], draw.randint(1, 9), axis=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_after_any_edit_a_warm_cache_gives_what_an_empty_one_does(tiny_run, demo_copy, tmp_path, monkeypatch, seed):
+    def result():
+        try:
+            return tiny_run.evaluate("test", demo_copy)
+        except NmnError as error:
+            return str(error)
+
+    draw, before = random.Random(seed), result()
+    name = ["test.questions.jsonl", "test.scenes.jsonl", "regions.h5"][seed % 3]
+    keeping_its_time(demo_copy / name, partial(shuffle_rows if name == "regions.h5" else swap_words, draw=draw))
+    warm = result()
+    monkeypatch.setenv("NMN_CACHE", str(tmp_path / "empty"))
+    assert warm == result() != before
+
+
+def test_pictures_behind_a_link_are_watched_and_modes_and_runs_are_not(demo_copy, tmp_path):
+    elsewhere = shutil.move(demo_copy / "images", tmp_path / "elsewhere")
+    (demo_copy / "images").symlink_to(elsewhere)
+    (elsewhere / "loop").symlink_to(elsewhere)
+    before = load_data(demo_copy).picture_key()
+    for path in (demo_copy / "train.questions.jsonl", elsewhere / "train-0.png"):
+        path.chmod(0o400)
+    train(demo_copy / "runs" / "first", data=demo_copy, settings=ON_FOLDER)
+    assert load_data(demo_copy).picture_key() == before
+    shutil.copy(elsewhere / "train-2.png", elsewhere / "train-1.png")
+    assert load_data(demo_copy).picture_key() != before
+
+
+def test_a_plugins_helper_file_is_part_of_its_code(site, monkeypatch):
+    module = 'ModuleSpec(name="Absent", inputs=["attention"], output="boolean", symbolic=lambda _, objects: rules.absent(objects))'
+
+    def answers(rule):
+        (site.folder / "rules.py").write_text(f"def absent(objects): return {rule}")
+        monkeypatch.delitem(sys.modules, "rules", raising=False)
+        site.load_text("idea", plugin_text(module, code="import rules"))
+        return {
+            each.answer
+            for each in load_data(settings=TINY_DEMO, modules=["Absent"]).examples("test")
+            if "Absent" in each.id
+        }
+
+    assert (answers("True"), answers("False")) == ({"yes"}, {"no"})
+
+
+def test_our_own_teacher_is_part_of_the_targets_key():
+    behind = {path.name for path in _files_behind(Path(sys.modules[Targets.__module__].__file__), "nmn_core")}
+    assert {"teacher.py", "weak_teacher.py", "matching.py", "scene.py"} <= behind and "ablation_report.py" not in behind
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut short"])
+def test_every_damaged_entry_is_built_again(demo_copy, tmp_path, own_cache, damage):
+    first = train(tmp_path / "first", data=demo_copy, settings=ON_FOLDER)
+    for path in [file for entry in own_cache.glob("[!.]*") for file in files_in(entry) if file.stat().st_size]:
+        content = path.read_bytes()
+        half = len(content) // 2
+        changed = content[:half] + (bytes(255 - each for each in content[half:]) if damage == "flipped" else b"")
+        if not path.name.startswith("stamps"):
+            keeping_its_time(path, partial(Path.write_bytes, data=changed))
+    second = train(tmp_path / "second", data=demo_copy, settings=ON_FOLDER)
+    assert second.folder.weights.read_bytes() == first.folder.weights.read_bytes()
+    assert second.evaluate() == first.evaluate()
+
+
+def test_cleaning_spares_a_running_job_other_data_and_strangers_files(nmn, demo_copy, tmp_path, own_cache):
+    other = shutil.copytree(demo_copy, tmp_path / "other")
+    job = (
+        "import sys; from nmn_core import load_data; load_data(sys.argv[1]).questions('test'); "
+        "print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    subprocess.run([sys.executable, "-c", job, other], input=b"\n", check=True)
+    (own_cache / "notes.txt").write_text("mine")
+    with subprocess.Popen([sys.executable, "-c", job, demo_copy], **pipes) as running:
+        running.stdout.readline()
+        listed = {each["data"]: each for each in nmn("cache", "list", "--json").json if each["kind"] == "questions"}
+        assert [(listed[str(data)]["in_use"], listed[str(data)]["bytes"] > 10_000) for data in (demo_copy, other)] == [
+            (True, True),
+            (False, True),
+        ]
+        assert nmn("cache", "clean", "--data", demo_copy, "--json").json["freed_bytes"] == 0
+        assert nmn("cache", "clean", "--json").json["freed_bytes"] >= listed[str(other)]["bytes"]
+        assert len(entries(own_cache)) == 2
+        running.kill()
+    nmn("cache", "clean")
+    assert entries(own_cache) == {"notes.txt"}
