@@ -15,6 +15,7 @@ from nmn_core.base.settings import build_config, flatten
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
 from nmn_core.explaining.asking import ask, data_image, inspect_example, program_example
+from nmn_core.explaining.declining import impossible_answer
 from nmn_core.explaining.explanation import Explanation, explain
 from nmn_core.explaining.inspection import Inspection
 from nmn_core.explaining.interventions import Forced
@@ -80,7 +81,9 @@ class Run(FrozenRun):
     ) -> Inspection:
         """Runs one program on one image of the data, whatever its steps find, and returns every step's value."""
         example = program_example(program, image, question)
-        return inspect_example(self, example, data_image(self, self._opened(data), image), force)
+        seen = inspect_example(self, example, data_image(self, self._opened(data), image), force)
+        seen.decline(impossible_answer(self, seen))
+        return seen
 
     def ask(
         self,

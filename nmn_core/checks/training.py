@@ -26,7 +26,7 @@ from nmn_core.runs.new_records import runnable_modules
 from nmn_core.teaching.guide import Guide
 from nmn_core.training.callback import Progress
 from nmn_core.training.callbacks import Callbacks
-from nmn_schemas import DatasetSpec, ModuleSpec
+from nmn_schemas import DatasetSpec, ModuleSpec, Program
 
 EPOCHS, UPDATES = 8, 3
 # A score that rises and then falls, as a callback may wait for.
@@ -80,7 +80,7 @@ class LossSuite(Suite):
     def is_finite(self) -> None:
         spec = model_spec(self.config.model)
         modules = runnable_modules(self.config, spec.modules or DatasetSpec.model_fields["modules"].default)
-        programs = [random_program(list(modules.values()), random.Random(row)) for row in range(samples.SHUFFLED)]
+        programs = [_varied_program(modules, random.Random(row)) for row in range(samples.SHUFFLED)]
         self.sample_run = SampleRun(spec, self.config, modules, programs)
         self.terms = LossTerms([self.spec.name], self.sample_run.model.blueprint).eval()
         self._losses(list(range(samples.PLAIN)), taught=False)
@@ -108,6 +108,12 @@ class LossSuite(Suite):
     @check("bfloat16", "Values and logits arrive in float32, but autocast lowers matrix products.")
     def runs_in_bfloat16(self) -> None:
         expect_near(self._plain(BFLOAT16), self._plain())
+
+
+def _varied_program(modules: dict[str, ModuleSpec], draw: random.Random) -> Program:
+    """With steps of as many types as can be, since a term may read any."""
+    programs = [random_program(list(modules.values()), draw) for _ in range(20)]
+    return max(programs, key=lambda program: len({modules[step.module].output for step in program}))
 
 
 def _make_up_targets(batch: Batch) -> None:

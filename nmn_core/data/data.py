@@ -37,7 +37,7 @@ from nmn_schemas.program import check_program, sorted_options
 
 HELDOUT = "heldout"
 # What nmn itself may write into a folder of data.
-_NO_PICTURES = (".html", ".md", ".tex", ".partial", ".log")
+_NO_PICTURES = (".html", ".md", ".tex", ".partial", ".log", ".xlsx", ".pdf", ".svg")
 
 
 def find_dataset(config: RunConfig) -> DatasetSpec:
@@ -281,6 +281,6 @@ def derived_questions(key: object, examples: Callable[[], Iterable[Example]], wh
     return Questions(Arrays.open(path))
 
 
-def load_data(data: str | Path = "demo", settings: dict[str, Any] | None = None, **options: Any) -> Data:
-    """Opens a dataset. `options` and `settings` are those of `train`."""
-    return Data(build_config(flatten({**options, **(settings or {}), "data": data})))
+def load_data(data: str | Path | None = None, settings: dict[str, Any] | None = None, **options: Any) -> Data:
+    """Opens a dataset, by default the demo. `options` and `settings` are those of `train`."""
+    return Data(build_config(flatten({**options, **(settings or {}), **({} if data is None else {"data": data})})))

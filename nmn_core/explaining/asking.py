@@ -14,7 +14,7 @@ from nmn_core.data.questions import Questions
 from nmn_core.data.recipe import same_extractor
 from nmn_core.data.regions import OneImage
 from nmn_core.data.wording import as_question, phrases_of
-from nmn_core.explaining.declining import beyond_the_run, by_the_parser, off_the_point
+from nmn_core.explaining.declining import beyond_the_run, by_the_parser, impossible_answer, missing_object
 from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
 from nmn_core.explaining.interventions import Forced, intervened
 from nmn_core.features.extraction import Extraction
@@ -58,7 +58,7 @@ def ask(
             raise NmnError(f"The program cannot run on {run.path}: {sentence(seen.reason)}")
     else:
         seen = _from_words(run, Example("asked", name, text or ""), parser, found, force)
-    seen.decline(off_the_point(run, seen))
+    seen.decline(missing_object(run, seen) or impossible_answer(run, seen))
     return seen
 
 

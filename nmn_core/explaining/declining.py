@@ -57,19 +57,30 @@ def by_the_parser(parser: Parser, question: str, program: Program) -> str | None
     return None
 
 
-def off_the_point(run: FrozenRun, seen: TraceData) -> str | None:
-    """What the steps themselves show: an object that was taken for granted is not there, or the answer cannot be."""
-    program, modules = seen.example.program, run.model.blueprint.modules
-    if not program or not seen.steps or seen.steps[-1].forced or seen.answer is None:
+def missing_object(run: FrozenRun, seen: TraceData) -> str | None:
+    """An object that the question takes for granted is not there."""
+    if not (program := _answering_program(seen)):
         return None
-    threshold = found_above(run)
+    threshold, modules = found_above(run), run.model.blueprint.modules
     for step in presupposed(program, modules):
         if seen.steps[step].display.regions is not None and seen.steps[step].value.max() <= threshold:
             return f"no {phrases_of(program, modules)[step]} was found"
-    if possible_answer(seen.answer, program[-1], modules[program[-1].module]) != seen.answer:
+    return None
+
+
+def impossible_answer(run: FrozenRun, seen: TraceData) -> str | None:
+    """The last step cannot give the answer, or would give one that the run lacks."""
+    if not (program := _answering_program(seen)) or seen.answer is None:
+        return None
+    last = program[-1]
+    if possible_answer(seen.answer, last, run.model.blueprint.modules[last.module]) != seen.answer:
         return f"the model's answer {seen.answer!r} is not one that {seen.steps[-1].call} can give"
-    body = run.model.bodies[program[-1].module] if isinstance(run.model, ModularModel) else None
+    body = run.model.bodies[last.module] if isinstance(run.model, ModularModel) else None
     if seen.boxes is None or not callable(decline := getattr(body, "decline", None)):
         return None
-    values = [torch.from_numpy(seen.boxes), *(seen.steps[step].value for step in program[-1].inputs)]
+    values = [torch.from_numpy(seen.boxes), *(seen.steps[step].value for step in last.inputs)]
     return decline(*(each[None].to(run.hardware.device) for each in values))
+
+
+def _answering_program(seen: TraceData) -> Program | None:
+    return seen.example.program if seen.steps and not seen.steps[-1].forced and seen.answer is not None else None

@@ -89,7 +89,7 @@ class Panel:
 
     def readable(self) -> list[Shade]:
         """The boxes whose value can be pointed at, the largest first, so that none lies under a larger one."""
-        shaded = {each.region: each for each in self.shades or () if each.region is not None}
+        shaded: dict[int | None, Shade] = {each.region: each for each in self.shades or () if each.region is not None}
         true = [shaded.get(each.region, each._replace(share=self.share_of(each))) for each in self.truths or ()]
         boxes = dict.fromkeys([*shaded.values(), *true])
         return sorted(boxes, key=lambda each: (each.box[0] - each.box[2]) * (each.box[3] - each.box[1]))

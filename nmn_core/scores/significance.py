@@ -43,7 +43,7 @@ def paired_differences(
             sampled.append(halves @ sums / (halves @ counts))
     results = []
     for place, (samples, subset) in enumerate(zip(np.concatenate(sampled).T, subsets, strict=True)):
-        seeds = sum(_seed_variance(side[:, subset], images[subset]) for side in (first, second))
+        seeds = max(0.0, sum(_seed_variance(side[:, subset], images[subset]) for side in (first, second)))
         samples = samples + np.sqrt(seeds) * generator.standard_normal(SAMPLES)
         results.append(_difference(float(sums[:, place].sum() / counts[:, place].sum()), samples))
     return results
@@ -57,7 +57,7 @@ def _seed_variance(credits: np.ndarray, images: np.ndarray) -> float:
     deviations = credits - credits.mean(axis=0)
     by_image = np.stack([np.bincount(images, each - each.mean()) for each in deviations])
     explained = (by_image**2).sum() / questions**2 / (runs - 1)
-    return max(0.0, float(credits.mean(axis=1).var(ddof=1) - explained)) / runs
+    return float(credits.mean(axis=1).var(ddof=1) - explained) / runs
 
 
 def _difference(observed: float, samples: np.ndarray) -> Difference:

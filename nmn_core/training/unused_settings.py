@@ -112,7 +112,9 @@ def _of_model(model: ModelSpec, config: RunConfig) -> dict[str, str]:
 def _of_schedule(config: RunConfig) -> dict[str, str]:
     if not config.curriculum:
         return {"replay": "there is no --curriculum"}
-    return dict.fromkeys(["curriculum", "replay"], "a curriculum takes two epochs or more") if config.epochs < 2 else {}
+    if config.epochs < 2:
+        return dict.fromkeys(["curriculum", "replay"], "a curriculum takes two epochs or more")
+    return {"replay": "a curriculum has only its first level in under four epochs"} if config.epochs < 4 else {}
 
 
 def _of_guidance(model: ModelSpec, config: RunConfig) -> dict[str, str]:

@@ -78,7 +78,8 @@ def test_pictures_behind_a_link_are_watched_and_modes_and_runs_are_not(demo_copy
 
 
 def test_a_plugins_helper_file_is_part_of_its_code(site, monkeypatch):
-    module = 'ModuleSpec(name="Absent", inputs=["attention"], output="boolean", symbolic=lambda _, objects: rules.absent(objects))'
+    module = """ModuleSpec(name="Absent", inputs=["attention"], output="boolean",
+        symbolic=lambda _, objects: rules.absent(objects))"""
 
     def answers(rule):
         (site.folder / "rules.py").write_text(f"def absent(objects): return {rule}")

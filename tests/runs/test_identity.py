@@ -18,7 +18,8 @@ ABSENT = """
         def forward(self, call, attention):
             return Exact(1 - attention.amax(dim=1))
     """
-DECLARED = 'ModuleSpec(name="Absent", inputs=["attention"], output="boolean", symbolic=lambda _, objects: not objects, neural=Absent)'
+DECLARED = """ModuleSpec(name="Absent", inputs=["attention"], output="boolean",
+    symbolic=lambda _, objects: not objects, neural=Absent)"""
 
 
 def asked(**settings):

@@ -50,6 +50,7 @@ OTHERS |= {
 CHOICES = {
     "train_splits": "test",
     "report_split": "heldout",
+    "batch_size": 16,
     "heldout": 0.3,
     "heldout_limit": 1,
     "features": "bert",
@@ -72,7 +73,7 @@ CHOICES = {
 def changes(model):
     own = model_spec(model).settings.model_fields
     keys = [*RunConfig.model_fields.keys() - OTHERS - {"loss_weights"}, *(f"{model}.{name}" for name in own), *CHOICES]
-    keys = sorted(set(keys) - {"features", "film.backbone", "classic-nmn.layout"})
+    keys = sorted(set(keys) - {"features", "film.backbone", "classic-nmn.layout", "nmn.context"})
     return [(model, key) for key in (keys if model == "nmn" else random.Random(model).sample(keys, 10))]
 
 
@@ -90,6 +91,12 @@ def usual(tmp_path_factory):
     return cache(lambda model: outcome(tmp_path_factory.mktemp("usual") / "run", base_of(model)))
 
 
+def other_than(value):
+    if isinstance(value, bool):
+        return not value
+    return value + 1 if isinstance(value, int) else (value or 0.6) / 2
+
+
 def base_of(model):
     return SMALL | MODELS[model] | {"model": model, "heldout": 0.2}
 
@@ -98,9 +105,7 @@ def base_of(model):
 def test_a_setting_changes_the_result_or_is_refused(usual, tmp_path, model, key):
     run, (weights, *figures) = usual(model)
     now = flatten(run.config.model_dump()).get(key)
-    value = CHOICES.get(
-        key, not now if isinstance(now, bool) else now + 1 if isinstance(now, int) else (now or 0.6) / 2
-    )
+    value = CHOICES[key] if key in CHOICES else other_than(now)
     try:
         _, (other_weights, *other_figures) = outcome(tmp_path / "run", base_of(model) | {key: value})
     except NmnError as error:
@@ -111,6 +116,12 @@ def test_a_setting_changes_the_result_or_is_refused(usual, tmp_path, model, key)
     )
     # To switch off what this model or data never had says just what happens.
     assert not (same_weights and figures == other_figures) or value is False
+
+
+def test_the_context_matters_where_words_have_one(tmp_path):
+    settings = base_of("nmn") | {"features": "bert", "bert.epochs": 1}
+    losses = [outcome(tmp_path / str(share), settings | {"nmn.context": share})[1][1] for share in (0.2, 0.8)]
+    assert losses[0] != losses[1]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,11 @@ def _in_file(path: Path, root: Path) -> FoundRegions:
     if path.suffix == ".npz":
         read_npz(path)
         raise NmnError(f"{path} holds one image's regions. Give --regions its folder.")
-    tables = list(map(Table, with_other_shards(path)))
+    return in_tables(with_other_shards(path), root)
+
+
+def in_tables(paths: list[Path], root: Path) -> FoundRegions:
+    tables = list(map(Table, paths))
     for table in tables:
         if table.layout is None:
             raise table.refusal()

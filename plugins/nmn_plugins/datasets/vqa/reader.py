@@ -7,7 +7,7 @@ from PIL import Image
 
 from nmn_core import Dataset, RegionFiles, RegionSource, find_picture
 from nmn_core.kit import json_items
-from nmn_plugins.datasets.gqa.tsv import imported
+from nmn_plugins.datasets.gqa.regions import in_tables
 from nmn_plugins.datasets.vqa.accuracy import vqa_accuracy
 from nmn_plugins.datasets.vqa.files import SplitFiles, find_splits
 from nmn_plugins.datasets.vqa.records import Annotated, Annotations, annotated, annotation_of, question_of
@@ -66,12 +66,12 @@ class Vqa(Dataset):
         """--regions names a file or their folder. Each set of pictures may have its own, such as val2014_obj36.tsv."""
         place = self.options.regions or self.root
         if place.is_file():
-            return imported([place], self.root) if ".tsv" in place.suffixes else RegionFiles([place])
+            return in_tables([place], self.root).open() if ".tsv" in place.suffixes else RegionFiles([place])
         names = sorted({self._splits[split].picture_set for split in splits})
         if files := _present(place, ["regions.h5"]) or _present(place, [f"{name}_regions.h5" for name in names]):
             return RegionFiles(files)
         if tables := _present(place, [f"{name}_obj36.tsv" for name in names]):
-            return imported(tables, self.root)
+            return in_tables(tables, self.root).open()
         if self.options.regions:
             raise NmnError(
                 f"{place} has no {names[0]}_regions.h5 or {names[0]}_obj36.tsv. Give --regions their folder."
