@@ -26,6 +26,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	PYTHONPATH=examples/easy-vqa:examples/superlative:examples/training-ideas $(BIN)/lint-imports examples/.importlinter
 
 bench: install
 	$(BIN)/python benchmarks/run.py

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from nmn_cli.modules import describe
 from nmn_core.base.registry import TOOLKIT, load, registry
 from nmn_schemas import ModuleSpec
 
@@ -10,19 +9,17 @@ HEAD = """\
 # Modules
 
 Generated from the declarations by `python docs/modules_page.py`. `nmn modules list` also shows installed plugins'
-modules, and [the tutorial](tutorial.md) adds one.
+modules, `nmn modules show NAME` gives one's wording and models, and [the tutorial](tutorial.md) adds one.
 
-A signature reads `Name[text arguments](inputs) -> output`. In the wording, `{0}` and `{1}` are the inputs. In the
+A signature reads `Name[text arguments](inputs) -> output`. In the
 bodies, t is an argument's text vector, V the regions, a an attention and b a boolean; x = r(W t), y = r(W (V a))
-and Yᵢ = r(W Vᵢ), where r is ReLU, σ the sigmoid and S the softmax. A module with a wording also has a symbolic
-body.
+and Yᵢ = r(W Vᵢ), where r is ReLU, σ the sigmoid and S the softmax.
 """
 
 
 def row(spec):
     body = (load(spec.neural).__doc__ or "").partition("\n")[0] if spec.neural else ""
-    wording = f"`{spec.phrase}`" if spec.phrase and spec.symbolic else ""
-    cells = [f"`{spec.signature}`", spec.summary, wording, body, ", ".join(describe(spec)["models"])]
+    cells = [f"`{spec.signature}`", spec.summary, body]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -33,8 +30,8 @@ def page():
     # The three families come first, in the order in which a program uses them.
     for name, specs in (dict.fromkeys(("attention", "boolean", "answer")) | modules).items():
         if specs:
-            lines += [f"## {name} ({len(specs)})\n", "| Module | Meaning | Wording | Neural body | Models |"]
-            lines += ["|---" * 5 + "|", *map(row, specs), ""]
+            lines += [f"## {name} ({len(specs)})\n", "| Module | Meaning | Neural body |"]
+            lines += ["|---" * 3 + "|", *map(row, specs), ""]
     return "\n".join(lines)
 
 

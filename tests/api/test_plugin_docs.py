@@ -35,6 +35,11 @@ def test_the_tutorials_mistake_fails_as_it_says(site):
         check_plugin("idea")
 
 
+def test_the_tutorials_training_idea_keeps_the_contract(site):
+    site.load_text("idea", re.findall(r"```python\n(.*?)```", page("tutorial.md"), re.DOTALL)[-1])
+    assert {"late-relations", "decisive", "impatient"} <= set(re.findall(r"[\w-]+", str(check_plugin("idea"))))
+
+
 def test_the_modules_page_is_current():
     generated = runpy.run_path(str(ROOT / "docs" / "modules_page.py"))["page"]()
     assert page("modules.md") == generated, "run: python docs/modules_page.py"

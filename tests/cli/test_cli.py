@@ -29,6 +29,6 @@ def test_shell_completion(typed, offered):
     assert subprocess.check_output([script], env=os.environ | asking, text=True).split() == [offered]
 
 
-def test_the_manual_lists_every_setting():
-    page = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
-    assert [name for name in RunConfig.model_fields if f"| `{name}` |" not in page] == ["settings"]
+def test_every_setting_is_listed_with_its_meaning(nmn):
+    listed = {each["key"]: each["meaning"] for each in nmn("settings", "list", "--json").json}
+    assert [name for name in [*RunConfig.model_fields, "nmn.width"] if not listed.get(name)] == ["settings"]
