@@ -19,19 +19,23 @@ def align(
     below: list[set[int]] = []  # per step, itself and all that leads to it
     for index, step in enumerate(program):
         below.append({index}.union(*(below[source] for source in step.inputs)))
-    steps, stretches = list(program), dict[int, range]()
+    steps = list(program)
+    stretches = dict[int, range]()
 
     def visit(index: int, within: range) -> None:
         if index in stretches:
             return
         stretches[index] = within
         module, arguments, inputs = program[index]
-        spec, near = modules[module], [each for each in mentions if each[1] in within]
-        order, parts = list(range(len(inputs))), [within] * len(inputs)
+        spec = modules[module]
+        near = [each for each in mentions if each[1] in within]
+        order = list(range(len(inputs)))
+        parts = [within] * len(inputs)
         if len(inputs) == 2:
             first, second = (below[source] for source in inputs)
             bags = [Counter(w for at in own for w in program[at].arguments) for own in (first - second, second - first)]
-            forward, backward = _split(bags[0], bags[1], near, within), _split(bags[1], bags[0], near, within)
+            forward = _split(bags[0], bags[1], near, within)
+            backward = _split(bags[1], bags[0], near, within)
             swapped = backward[0] > forward[0]
             if first.isdisjoint(second):
                 parts = backward[1][::-1] if swapped else forward[1]
@@ -57,7 +61,8 @@ def align(
 def _split(left: Counter[str], right: Counter[str], near: Mentions, within: range) -> tuple[int, list[range]]:
     """The most arguments that one cut puts on their own side, and the widest stretches that such cuts leave."""
     near = [each for each in near if each[0] in left or each[0] in right]
-    before, after = _found(left, near), _found(right, near[::-1])[::-1]
+    before = _found(left, near)
+    after = _found(right, near[::-1])[::-1]
     scores = [one + other for one, other in zip(before, after, strict=True)]
     best = [cut for cut, score in enumerate(scores) if score == max(scores)]
     stop = near[best[-1]][1] if best[-1] < len(near) else within.stop
@@ -67,7 +72,8 @@ def _split(left: Counter[str], right: Counter[str], near: Mentions, within: rang
 
 def _found(wanted: Counter[str], mentions: Mentions) -> list[int]:
     """How many of `wanted` are among the first 0, 1, 2... mentions."""
-    lacking, counts = wanted.copy(), [0]
+    lacking = wanted.copy()
+    counts = [0]
     for argument, _ in mentions:
         counts.append(counts[-1] + (lacking[argument] > 0))
         lacking[argument] -= 1

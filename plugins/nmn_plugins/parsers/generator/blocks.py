@@ -21,11 +21,9 @@ def positions(first: int, count: int, like: Tensor) -> Tensor:
 class Attention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.query, self.memory, self.out = (
-            nn.Linear(width, width),
-            nn.Linear(width, 2 * width),
-            nn.Linear(width, width),
-        )
+        self.query = nn.Linear(width, width)
+        self.memory = nn.Linear(width, 2 * width)
+        self.out = nn.Linear(width, width)
 
     def remember(self, states: Tensor) -> Memory:
         keys, values = self.memory(states).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2).chunk(2, dim=1)
@@ -43,7 +41,9 @@ class Attention(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.norm, self.attention, self.drop = nn.LayerNorm(width), Attention(width), nn.Dropout(dropout)
+        self.norm = nn.LayerNorm(width)
+        self.attention = Attention(width)
+        self.drop = nn.Dropout(dropout)
         self.feed = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
@@ -53,7 +53,8 @@ class EncoderBlock(Block):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__(width, dropout)
         # A bias per head and offset. Heads start out looking left or right, some near and some far.
-        offsets, heads = torch.arange(-REACH, REACH + 1), torch.arange(width // HEAD_SIZE)[:, None]
+        offsets = torch.arange(-REACH, REACH + 1)
+        heads = torch.arange(width // HEAD_SIZE)[:, None]
         side = offsets * (-1) ** heads
         self.nearness = nn.Parameter(-side.abs() / 2 ** (1 + heads // 2 * 2) - 3.0 * (side < 0) * (heads < 2))
 
@@ -69,7 +70,8 @@ class EncoderBlock(Block):
 class DecoderBlock(Block):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__(width, dropout)
-        self.question_norm, self.question = nn.LayerNorm(width), Attention(width)
+        self.question_norm = nn.LayerNorm(width)
+        self.question = Attention(width)
         # Some heads start out looking at the words that the program has used, and some at those still to come.
         self.towards_used = nn.Parameter(torch.linspace(-3, 2, width // HEAD_SIZE))
 

@@ -1,5 +1,6 @@
 """The two readers of a question. Each gives one vector per word."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,14 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import BaseModel
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Hardware
 from nmn_core.kit import Pretrained, quiet_transformers, read_record, write_text
 from nmn_plugins.parsers.generator import GeneratorSettings
+from nmn_plugins.parsers.generator.arrays import QuestionArrays, stacked
 from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
-from nmn_plugins.parsers.generator.lessons import Reading, stacked
 from nmn_schemas import NmnError, cause_of, question_tokens
 
 PUBLISHED = "google-t5/t5-small"
@@ -41,9 +43,9 @@ class LocalEncoder(nn.Module):
         words = Words(words=sorted(word for word, count in counts.items() if count > 1))
         write_text(files / "words.json", words.model_dump_json())
 
-    def forward(self, readings: list[Reading], mask: Tensor, strange: Tensor) -> Tensor:
-        numbers = stacked([np.array([self.numbers.get(word, 0) for word in each.words]) for each in readings])
-        words = self.embedding(torch.from_numpy(numbers).to(mask.device) * ~strange) * mask[..., None]
+    def forward(self, questions: list[QuestionArrays], mask: Tensor, unseen: Tensor) -> Tensor:
+        numbers = stacked([np.array([self.numbers.get(word, 0) for word in each.words]) for each in questions])
+        words = self.embedding(torch.from_numpy(numbers).to(mask.device) * ~unseen) * mask[..., None]
         padded = functional.pad(words, (0, 0, 1, 1))
         states = words + self.neighbours(torch.cat([padded[:, :-2], words, padded[:, 2:]], dim=2))
         states = states + positions(0, mask.shape[1], states)
@@ -66,13 +68,50 @@ class Shape(BaseModel):
     relative_attention_max_distance: int = 128
 
 
-class PretrainedEncoder(nn.Module):
-    """A T5's encoder. Its embeddings and lowest third stay as published, so that unseen words keep their sense."""
+class PieceEncoder(nn.Module, ABC):
+    """A pretrained encoder of word pieces. A word's vector is the mean of its pieces'."""
+
+    project: nn.Module  # to the decoder's width
+
+    def __init__(self, files: Path) -> None:
+        super().__init__()
+        self.tokenizer = read_tokenizer(files)
+
+    @staticmethod
+    @abstractmethod
+    def freeze(files: Path, name: str) -> None:
+        """Writes `tokenizer.json`, and whatever else `__init__` needs of the published model."""
+
+    @abstractmethod
+    def load_published(self, name: str) -> None: ...
+
+    @abstractmethod
+    def encode_pieces(self, ids: Tensor, present: Tensor) -> Tensor:
+        """(questions, pieces, width), where `present` is false at padding."""
+
+    def forward(self, questions: list[QuestionArrays], mask: Tensor, unseen: Tensor) -> Tensor:
+        encodings = self.tokenizer.encode_batch([each.text for each in questions])
+        owners = [
+            np.searchsorted(question.ends, [end for _, end in encoding.offsets])
+            for question, encoding in zip(questions, encodings, strict=True)
+        ]
+        ids = torch.from_numpy(stacked([np.array(each.ids) for each in encodings], -1)).to(mask.device)
+        spoken = stacked([np.array(each.special_tokens_mask) == 0 for each in encodings])
+        owner = torch.from_numpy(np.where(spoken, stacked(owners), -1)).to(mask.device)
+        pieces = self.encode_pieces(ids.clamp(min=0), ids >= 0)
+        belongs = (owner[:, None] == torch.arange(mask.shape[1], device=mask.device)[:, None]).float()
+        words = self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces)
+        # T5 knows relative places alone, and the decoder follows the question from left to right.
+        return words + positions(0, mask.shape[1], words) / 2
+
+
+class T5Encoder(PieceEncoder):
+    """Its embeddings and lowest third stay as published, so that unseen words keep their sense."""
 
     def __init__(self, files: Path, settings: GeneratorSettings) -> None:
-        super().__init__()
-        transformers, shape = quiet_transformers(), read_record(files / "t5.json", Shape)
-        self.tokenizer = _tokenizer(files)
+        super().__init__(files)
+        transformers = quiet_transformers()
+        shape = read_record(files / "t5.json", Shape)
         self.t5 = transformers.T5EncoderModel(transformers.T5Config(**dict(shape), dropout_rate=settings.dropout))
         self.t5.get_input_embeddings().requires_grad_(False)
         self.t5.encoder.block[: shape.num_layers // 3].requires_grad_(False)
@@ -82,31 +121,19 @@ class PretrainedEncoder(nn.Module):
     def freeze(files: Path, name: str) -> None:
         path, model = _published(name)
         write_text(files / "t5.json", Shape.model_validate(model.config.to_dict()).model_dump_json())
-        write_text(files / "tokenizer.json", _tokenizer(path).to_str())
+        write_text(files / "tokenizer.json", read_tokenizer(path).to_str())
 
     def load_published(self, name: str) -> None:
         self.t5.load_state_dict(_published(name)[1].state_dict())
 
-    def forward(self, readings: list[Reading], mask: Tensor, strange: Tensor) -> Tensor:
-        encodings = self.tokenizer.encode_batch([each.text for each in readings])
-        owners = [
-            np.searchsorted(reading.ends, [end for _, end in encoding.offsets])
-            for reading, encoding in zip(readings, encodings, strict=True)
-        ]
-        ids = torch.from_numpy(stacked([np.array(each.ids) for each in encodings], -1)).to(mask.device)
-        spoken = stacked([np.array(each.special_tokens_mask) == 0 for each in encodings])
-        owner = torch.from_numpy(np.where(spoken, stacked(owners), -1)).to(mask.device)
-        pieces = self.t5(input_ids=ids.clamp(min=0), attention_mask=ids >= 0).last_hidden_state
-        belongs = (owner[:, None] == torch.arange(mask.shape[1], device=mask.device)[:, None]).float()
-        words = self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces)
-        # T5 knows relative places alone, and the decoder follows the question from left to right.
-        return words + positions(0, mask.shape[1], words) / 2
+    def encode_pieces(self, ids: Tensor, present: Tensor) -> Tensor:
+        return self.t5(input_ids=ids, attention_mask=present).last_hidden_state
 
 
-def _tokenizer(folder: Path) -> Any:
+def read_tokenizer(folder: Path) -> Tokenizer:
     path = folder / "tokenizer.json"
     try:
-        tokenizer = quiet_transformers().PreTrainedTokenizerFast(tokenizer_file=str(path)).backend_tokenizer
+        tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # The tokenizers library raises nothing narrower.
         raise NmnError(f"{path} is missing or damaged: {cause_of(error)}. Restore it from a copy.") from error
     tokenizer.no_truncation()

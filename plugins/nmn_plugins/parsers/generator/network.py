@@ -12,14 +12,28 @@ from torch.nn import functional
 
 from nmn_core import Parser, ParserBlueprint, TrainingSet
 from nmn_core.kit import Choice, read_record, write_text
+from nmn_plugins.parsers.generator.arrays import (
+    QuestionArrays,
+    Targets,
+    outputs_for,
+    question_arrays,
+    spell_targets,
+    stacked,
+)
 from nmn_plugins.parsers.generator.blocks import DecoderBlock, Memory, positions
-from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PretrainedEncoder
-from nmn_plugins.parsers.generator.lessons import Lesson, Reading, make_lesson, outputs_for, read, stacked
-from nmn_plugins.parsers.generator.lexicon import ENDINGS, FAME_LEVELS, LONGEST_KNOWN, WAYS, Finder, Lexicon
+from nmn_plugins.parsers.generator.candidates import (
+    ENDINGS,
+    FAMILIARITY_LEVELS,
+    KNOWN_ARGUMENTS,
+    LONGEST_KNOWN,
+    WAYS,
+    CandidateFinder,
+    KnownArguments,
+)
+from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PieceEncoder, T5Encoder
 from nmn_schemas import DOMAINS, LOCAL, Example, Program
 
-STRANGE = 0.06  # share of copied words that training passes off as unseen
-LESSONS_KEPT = 50_000
+TARGETS_KEPT = 50_000
 NEVER = -1e4
 LIKELY_OUTPUTS = 8
 
@@ -36,24 +50,33 @@ class Encoded(NamedTuple):
 
 
 class Generator(Parser):
+    pretrained_encoder: Any = T5Encoder  # a `PieceEncoder`
+    unseen_share = 0.06  # of the copied words, which training passes off as never seen
+
     def __init__(self, blueprint: ParserBlueprint) -> None:
         super().__init__(blueprint)
-        settings, width = blueprint.settings, blueprint.settings.width
-        self.lexicon = read_record(blueprint.files / "lexicon.json", Lexicon)
-        self.unspoken = {word: at for at, word in enumerate(self.lexicon.unspoken)}
-        self.finder, self.training_finder = Finder(self.lexicon, 1), Finder(self.lexicon, 2)
-        self._lesson = lru_cache(LESSONS_KEPT)(self._make_lesson)
+        settings = blueprint.settings
+        width = blueprint.settings.width
+        self.known_arguments = read_record(blueprint.files / KNOWN_ARGUMENTS, KnownArguments)
+        self.unspoken = {word: at for at, word in enumerate(self.known_arguments.unspoken)}
+        self.finder = CandidateFinder(self.known_arguments, 1)
+        self.training_finder = CandidateFinder(self.known_arguments, 2)
+        self._targets = lru_cache(TARGETS_KEPT)(self._spell_targets)
 
-        kind = LocalEncoder if blueprint.config.encoder == LOCAL else PretrainedEncoder
+        kind = LocalEncoder if blueprint.config.encoder == LOCAL else self.pretrained_encoder
         self.encoder = kind(blueprint.files, settings)
-        self.word_domains, self.word_norm = nn.Linear(2 * len(DOMAINS), width), nn.LayerNorm(width)
-        self.first, self.last = nn.Linear(width, width), nn.Linear(width, width)
+        self.word_domains = nn.Linear(2 * len(DOMAINS), width)
+        self.word_norm = nn.LayerNorm(width)
+        self.first = nn.Linear(width, width)
+        self.last = nn.Linear(width, width)
         self.domains = nn.Linear(len(DOMAINS), width)
-        self.ways, self.fames = nn.Embedding(len(WAYS) * len(ENDINGS), width), nn.Embedding(FAME_LEVELS, width)
+        self.ways = nn.Embedding(len(WAYS) * len(ENDINGS), width)
+        self.fames = nn.Embedding(FAMILIARITY_LEVELS, width)  # Stored parsers' weights have this name.
         self.lengths = nn.Embedding(LONGEST_KNOWN, width)
         self.candidate = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
         self.fixed = nn.Parameter(torch.randn(len(self.grammar.symbols) + len(self.unspoken), width) / 2)
-        self.places, self.previous = nn.Embedding(len(self.grammar.places), width), nn.Linear(width, width)
+        self.places = nn.Embedding(len(self.grammar.places), width)
+        self.previous = nn.Linear(width, width)
         self.blocks = nn.ModuleList(DecoderBlock(width, settings.dropout) for _ in range(settings.layers))
         self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width + 2))
         for embedding in (self.ways, self.fames, self.lengths, self.places):
@@ -84,34 +107,36 @@ class Generator(Parser):
         if blueprint.config.encoder == LOCAL:
             LocalEncoder.freeze(blueprint.files, (example.question for example in examples()))
         else:
-            PretrainedEncoder.freeze(blueprint.files, str(blueprint.config.encoder))
-        lexicon = Lexicon.learn(examples, blueprint.grammar.modules)
-        write_text(blueprint.files / "lexicon.json", lexicon.model_dump_json())
+            cls.pretrained_encoder.freeze(blueprint.files, str(blueprint.config.encoder))
+        known_arguments = KnownArguments.learn(examples, blueprint.grammar.modules)
+        write_text(blueprint.files / KNOWN_ARGUMENTS, known_arguments.model_dump_json())
 
     def prepare(self, training: TrainingSet) -> None:
-        if isinstance(self.encoder, PretrainedEncoder):
+        if isinstance(self.encoder, PieceEncoder):
             self.encoder.load_published(str(self.blueprint.config.encoder))
 
     def loss(self, examples: list[Example]) -> Tensor:
-        lessons = [self._lesson(example.question, example.program) for example in examples]
-        copied = np.zeros((len(lessons), max(len(each.reading.words) for each in lessons)), bool)
-        for row, lesson in zip(copied, lessons, strict=True):
-            row[lesson.copied] = True
-        strange = torch.from_numpy(copied) & (torch.rand(copied.shape) < STRANGE)
-        encoded = self._encode([each.reading for each in lessons], strange.to(self.fixed.device))
-        places = self._tensor(stacked([each.places for each in lessons], -1))
-        right = self._marked([each.right for each in lessons], places.shape[1], encoded)
+        targets = [self._targets(example.question, example.program) for example in examples]
+        copied = np.zeros((len(targets), max(len(each.question.words) for each in targets)), bool)
+        for row, each in zip(copied, targets, strict=True):
+            row[each.copied] = True
+        unseen = torch.from_numpy(copied) & (torch.rand(copied.shape) < self.unseen_share)
+        encoded = self._encode([each.question for each in targets], unseen.to(self.fixed.device))
+        places = self._tensor(stacked([each.places for each in targets], -1))
+        right = self._marked([each.right for each in targets], places.shape[1], encoded)
         previous = functional.pad(right, (0, 0, 1, -1))
-        allowed = self._tensor(stacked([each.allowed for each in lessons]))
+        allowed = self._tensor(stacked([each.allowed for each in targets]))
         logits = self._decode(previous, previous.cumsum(dim=1), places.clamp(min=0), allowed, encoded)[0]
         losses = logits.logsumexp(dim=2) - logits.masked_fill(right == 0, NEVER).logsumexp(dim=2)
         return (losses * (places >= 0)).sum() / len(examples)
 
     def generate(self, questions: list[str]) -> list[Program]:
-        readings = [read(question, self.finder) for question in questions]
-        encoded, symbols = self._encode(readings), len(self.grammar.symbols)
+        arrays = [question_arrays(question, self.finder) for question in questions]
+        encoded = self._encode(arrays)
+        symbols = len(self.grammar.symbols)
         drafts = [self.grammar.start() for _ in questions]
-        active, past = list(range(len(questions))), None
+        active = list(range(len(questions)))
+        past = None
         previous = so_far = self.fixed.new_zeros(len(questions), 1, len(self.fixed) + encoded.present.shape[1])
         while active:
             allowed = np.zeros((len(active), 1, symbols), bool)
@@ -119,62 +144,70 @@ class Generator(Parser):
                 row[0, drafts[at].allowed()] = True
             places = self._tensor(np.array([[drafts[at].place] for at in active]))
             logits, past = self._decode(previous, so_far, places, self._tensor(allowed), encoded, past)
-            likely = logits[:, 0].softmax(dim=1).topk(min(LIKELY_OUTPUTS, logits.shape[2]))
+            # Of candidates that the network cannot tell apart, such as "man" and "mane" for "men", the first wins.
+            ranked = logits[:, 0].softmax(dim=1).sort(dim=1, descending=True, stable=True)
+            likely = [each[:, :LIKELY_OUTPUTS].tolist() for each in ranked]
             picks = []
-            for at, chances, outputs in zip(active, likely.values.tolist(), likely.indices.tolist(), strict=True):
-                choice, within = self._best(chances, outputs, readings[at])
+            for at, chances, outputs in zip(active, *likely, strict=True):
+                choice, within = self._best(chances, outputs, arrays[at])
                 drafts[at].add(choice)
-                made = outputs_for(choice, readings[at], symbols, self.unspoken, within)
+                made = outputs_for(choice, arrays[at], symbols, self.unspoken, within)
                 picks.append(np.array([(0, output) for output in made]))
             previous = self._marked(picks, 1, encoded)
             so_far = so_far + previous
             going = [row for row, at in enumerate(active) if not drafts[at].done]
             if len(going) < len(active):
-                rows, active = self._tensor(np.array(going, np.int64)), [active[row] for row in going]
-                encoded, previous, so_far = encoded.take(rows), previous[rows], so_far[rows]
+                rows = self._tensor(np.array(going, np.int64))
+                active = [active[row] for row in going]
+                encoded = encoded.take(rows)
+                previous = previous[rows]
+                so_far = so_far[rows]
                 past = [(keys[rows], values[rows]) for keys, values in past]
         return [draft.program for draft in drafts]
 
-    def _best(self, chances: list[float], outputs: list[int], reading: Reading) -> tuple[Choice, range]:
+    def _best(self, chances: list[float], outputs: list[int], question: QuestionArrays) -> tuple[Choice, range]:
         """A word that several outputs spell gets the sum of their probabilities, and the place of the likeliest."""
-        symbols, fixed = len(self.grammar.symbols), len(self.fixed)
+        symbols = len(self.grammar.symbols)
+        fixed = len(self.fixed)
         if outputs[0] < symbols:
             return outputs[0], range(0)
+        unspoken = self.known_arguments.unspoken
         totals: Any = Counter()
         places: dict[str, range] = {}
         for chance, output in zip(chances, outputs, strict=True):
             if chance > 0:
-                word = self.lexicon.unspoken[output - symbols] if output < fixed else reading.arguments[output - fixed]
+                word = unspoken[output - symbols] if output < fixed else question.arguments[output - fixed]
                 totals[word] += chance
                 if output >= fixed:
-                    first = int(reading.candidates[output - fixed, 0])
+                    first = int(question.candidates[output - fixed, 0])
                     places.setdefault(word, range(first, first + 1))
         best = totals.most_common(1)[0][0]
         return best, places.get(best, range(0))
 
-    def _make_lesson(self, question: str, program: Program) -> Lesson:
-        return make_lesson(read(question, self.training_finder), program, self.grammar, self.unspoken)
+    def _spell_targets(self, question: str, program: Program) -> Targets:
+        return spell_targets(question_arrays(question, self.training_finder), program, self.grammar, self.unspoken)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.fixed.device)
 
-    def _encode(self, readings: list[Reading], strange: Tensor | None = None) -> Encoded:
-        """`strange` marks the words to treat as never seen."""
-        mask = self._tensor(stacked([np.ones(len(each.words), bool) for each in readings]))
-        strange = torch.zeros_like(mask) if strange is None else strange
-        table = self._tensor(stacked([each.candidates for each in readings], -1)).long()
-        first, last, ways, endings, fames, bits = table.clamp(min=0).unbind(dim=2)  # each (questions, candidates)
+    def _encode(self, arrays: list[QuestionArrays], unseen: Tensor | None = None) -> Encoded:
+        """`unseen` marks the words to treat as never seen."""
+        mask = self._tensor(stacked([np.ones(len(each.words), bool) for each in arrays]))
+        unseen = torch.zeros_like(mask) if unseen is None else unseen
+        table = self._tensor(stacked([each.candidates for each in arrays], -1)).long()
+        first, last, ways, endings, familiarity, bits = table.clamp(min=0).unbind(dim=2)  # each (questions, candidates)
         at = torch.arange(mask.shape[1], device=mask.device)
         covers = (first[..., None] <= at) & (at <= last[..., None])  # (questions, candidates, words)
-        familiar = ~(covers & strange[:, None]).any(dim=2)
-        bits, fames = bits * familiar, fames * familiar
+        familiar = ~(covers & unseen[:, None]).any(dim=2)
+        bits = bits * familiar
+        familiarity = familiarity * familiar
         domains = (bits[..., None] >> torch.arange(len(DOMAINS), device=mask.device) & 1).float()
         # Each word is told which known arguments it is, and which it is a part of.
         several = (last > first)[..., None]
         parts = covers.transpose(1, 2).float() @ torch.cat([domains * several, domains * ~several], dim=2)
-        words = self.word_norm(self.encoder(readings, mask, strange) + self.word_domains(parts.clamp(max=1)))
+        words = self.word_norm(self.encoder(arrays, mask, unseen) + self.word_domains(parts.clamp(max=1)))
         ends = (first[..., None] == at).float() @ self.first(words) + (last[..., None] == at).float() @ self.last(words)
-        kinds = self.ways(ways * len(ENDINGS) + endings) + self.fames(fames) + self.domains(domains)
+        kinds = self.ways(ways * len(ENDINGS) + endings) + self.fames(familiarity) + self.domains(domains)
         kinds = kinds + self.lengths((last - first).clamp(max=LONGEST_KNOWN - 1))
         memories = [cast(DecoderBlock, block).question.remember(words) for block in self.blocks]
         return Encoded(memories, mask, ends + self.candidate(ends + kinds), table[..., 0] >= 0, covers.float())
@@ -198,7 +231,8 @@ class Generator(Parser):
 
         `previous` marks the outputs of the choice before each, and `so_far` those of all earlier choices.
         """
-        fixed, first = len(self.fixed), past[0][0].shape[2] if past else 0
+        fixed = len(self.fixed)
+        first = past[0][0].shape[2] if past else 0
         states = self.previous(previous[..., :fixed] @ self.fixed + previous[..., fixed:] @ encoded.candidates)
         states = states + self.places(places) + positions(first, places.shape[1], states) / 2
         # Knowing which words are spent keeps the decoder from naming one thing twice and skipping another.

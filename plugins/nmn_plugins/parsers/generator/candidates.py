@@ -10,12 +10,14 @@ from pydantic import BaseModel
 
 from nmn_schemas import DOMAINS, MAX_ARGUMENT_CHARACTERS, Example, ModuleSpec, tokens
 
+KNOWN_ARGUMENTS = "lexicon.json"
 EXACT, SINGULAR, PARTICIPLE, RESPELT, SYNONYM = WAYS = range(5)
 LONGEST_NEW = 3  # tokens in an argument that training never saw
 LONGEST_KNOWN = 7
 MOST_IMAGES = 17
-FAME_LEVELS = MOST_IMAGES.bit_length() + 1
+FAMILIARITY_LEVELS = MOST_IMAGES.bit_length() + 1
 ENDINGS = ("s", "ing", "ed", "")
+RARE_PLURALS = (("ses", "s"), ("ies", "ie"), ("oes", "o"), ("ves", "f"), ("ves", "fe"))
 _ENDING = re.compile(r"(?<=\w\w)(?:ies|ing|es|ed|s|e|i)$")
 _DOUBLED = re.compile(r"(\w)\1$")
 
@@ -26,11 +28,11 @@ class Candidate(NamedTuple):
     last: int
     way: int
     ending: int  # an index into ENDINGS
-    fame: int  # the logarithm of the number of images on which training saw the argument
+    familiarity: int  # the logarithm of the number of images on which training saw the argument
     domains: int  # a bit for each domain in which training saw the argument
 
 
-class Lexicon(BaseModel):
+class KnownArguments(BaseModel):
     """Counts are of images. Training leaves out a question's own, and so meets unseen words as often as users do."""
 
     known: dict[str, dict[str, int]]  # argument -> domain -> count
@@ -44,8 +46,12 @@ class Lexicon(BaseModel):
             for step in example.program or ():
                 for slot, argument in zip(modules[step.module].slots, step.arguments, strict=True):
                     known.add(argument, slot.domain, example.image)
-        finder, pairs, unspoken = Finder(cls(known=known.counts()), 2), _ImageCounts(), set[str]()
-        occurs, spare, together = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+        finder = CandidateFinder(cls(known=known.counts()), 2)
+        pairs = _ImageCounts()
+        unspoken = set[str]()
+        occurs = Counter[str]()
+        spare = Counter[str]()
+        together = Counter[tuple[str, str]]()
         for example in examples():
             wanted = {argument for step in example.program or () for argument in step.arguments}
             found = [each for each in finder.candidates(example.question) if each.argument in wanted]
@@ -83,17 +89,18 @@ class _ImageCounts:
         return counts
 
 
-class Finder:
+class CandidateFinder:
     """Lists a question's candidates, from what at least `images` training images show."""
 
-    def __init__(self, lexicon: Lexicon, images: int) -> None:
-        self.lexicon, self.images = lexicon, images
+    def __init__(self, known_arguments: KnownArguments, images: int) -> None:
+        self.known_arguments = known_arguments
+        self.images = images
         self.domains = {
             argument: bits
-            for argument, counts in lexicon.known.items()
+            for argument, counts in known_arguments.known.items()
             if (bits := sum(1 << at for at, domain in enumerate(DOMAINS) if counts.get(domain, 0) >= images))
         }
-        self._readings = lru_cache(1 << 16)(self._find_readings)
+        self._spellings = lru_cache(1 << 16)(self._find_spellings)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -108,36 +115,42 @@ class Finder:
 
     @cached_property
     def _beginnings(self) -> set[str]:
-        return {each[:end] for each in [*self._by_stem, *self.lexicon.synonyms] for end in range(len(each) + 1)}
+        return {each[:end] for each in [*self._by_stem, *self.known_arguments.synonyms] for end in range(len(each) + 1)}
 
     def candidates(self, question: str) -> Iterator[Candidate]:
         words = [(at, *word.span()) for at, word in enumerate(tokens(question)) if word[0][0].isalnum()]
         for index, (first, start, _) in enumerate(words):
             for last, _, end in words[index : index + LONGEST_KNOWN]:
-                for argument, way, ending, fame, domains in self._readings(question[start:end]):
+                for argument, way, ending, familiarity, domains in self._spellings(question[start:end]):
                     if domains or last - first < LONGEST_NEW:
-                        yield Candidate(argument, first, last, way, ending, fame, domains)
+                        yield Candidate(argument, first, last, way, ending, familiarity, domains)
                 if last - first + 1 >= LONGEST_NEW and stem(question[start:end]) not in self._beginnings:
                     break  # A longer span would have to be a known argument.
 
-    def _find_readings(self, span: str) -> list[tuple[str, int, int, int, int]]:
+    def _find_spellings(self, span: str) -> list[tuple[str, int, int, int, int]]:
         verb, space, rest = span.partition(" ")
-        readings = {span: EXACT}
-        readings.setdefault(_singular(span), SINGULAR)
-        readings.setdefault(self._participles.get(stem(verb), verb) + space + rest, PARTICIPLE)
+        spellings = {span: EXACT}
+        spellings.setdefault(self._singular(span), SINGULAR)
+        spellings.setdefault(self._participles.get(stem(verb), verb) + space + rest, PARTICIPLE)
         for argument in self._by_stem.get(stem(span), ()):
-            readings.setdefault(argument, RESPELT)
-        for synonym, count in self.lexicon.synonyms.get(stem(span), {}).items():
+            spellings.setdefault(argument, RESPELT)
+        for synonym, count in self.known_arguments.synonyms.get(stem(span), {}).items():
             for argument in [synonym, *self._by_stem.get(stem(synonym), ())] if count >= self.images else ():
-                readings.setdefault(argument, SYNONYM)
+                spellings.setdefault(argument, SYNONYM)
         return [
-            (argument, way, _ending(argument), self._fame(argument), self.domains.get(argument, 0))
-            for argument, way in readings.items()
+            (argument, way, _ending(argument), self._familiarity(argument), self.domains.get(argument, 0))
+            for argument, way in spellings.items()
             if len(argument) <= MAX_ARGUMENT_CHARACTERS
         ]
 
-    def _fame(self, argument: str) -> int:
-        count = max(self.lexicon.known.get(argument, {}).values(), default=0)
+    def _singular(self, span: str) -> str:
+        """The regular singular, unless only one such as "bus", "cookie" or "leaf" is a known argument."""
+        regular = _regular_singular(span)
+        rare = [span.removesuffix(plural) + ending for plural, ending in RARE_PLURALS if span.endswith(plural)]
+        return next((each for each in (regular, *rare) if each in self.domains), regular)
+
+    def _familiarity(self, argument: str) -> int:
+        count = max(self.known_arguments.known.get(argument, {}).values(), default=0)
         return max(0, count + 1 - self.images).bit_length()
 
 
@@ -156,7 +169,7 @@ def _word_stem(word: str) -> str:
     return _DOUBLED.sub(r"\1", _ENDING.sub("", word))
 
 
-def _singular(phrase: str) -> str:
+def _regular_singular(phrase: str) -> str:
     if phrase.endswith("ies"):
         return phrase[:-3] + "y"
     return re.sub(r"(?<=[cs]h|ss|.x)es$|(?<=\w[^\Ws])s$", "", phrase)
