@@ -41,7 +41,11 @@ def nmn_register(register: Register) -> None:
             open_vocabulary=True,
             settings=NetworkSettings,
         ),
-        RunSpec(name="zero-shot", summary="open-nmn as it is before any training.", config={"model": MODEL}),
+        RunSpec(
+            name="zero-shot",
+            summary="open-nmn as it is before any training.",
+            config={"model": MODEL, "parser": "english"},
+        ),
         *(
             BodySpec(model=MODEL, module=name, neural=f"{source}:{name}")
             for source, names in BODIES.items()

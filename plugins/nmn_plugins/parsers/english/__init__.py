@@ -1,0 +1,37 @@
+"""The ready-to-use parser of English questions about photographs, and the questions that it learns from."""
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from nmn_core import Register, hookimpl
+from nmn_plugins.parsers.generator import GeneratorSettings
+from nmn_schemas import DatasetSpec, ParserSpec, Settings
+
+nmn_interface = 1
+# What programs select for "who", "where", "what" and pronouns.
+IMPLIED_NAMES = ("person", "place", "thing", "this", "he", "she", "they")
+
+
+class WordingsSettings(Settings):
+    questions: PositiveInt = Field(2000, description="Training questions to draw from the templates.")
+    demo_questions: NonNegativeInt = Field(300, description="Training questions in the demo's wording.")
+    gqa: tuple[str, ...] = Field((), description="GQA folders whose `val` questions join them.")
+    seed: NonNegativeInt = Field(0, description="Fixes the questions.")
+
+
+@hookimpl
+def nmn_register(register: Register) -> None:
+    register(
+        ParserSpec(
+            name="english",
+            summary="A trained parser of everyday English and of GQA's questions.",
+            parser=f"{__name__}.parser:English",
+            settings=GeneratorSettings,
+            trained=__name__,
+        ),
+        DatasetSpec(
+            name="wordings",
+            summary="Questions in many wordings with their programs, and no pictures. It trains parsers.",
+            reader=f"{__name__}.wordings.reader:Wordings",
+            settings=WordingsSettings,
+        ),
+    )

@@ -1,0 +1,70 @@
+"""Trains the `english` parser, and packs it into the package: `python -m nmn_plugins.parsers.english.rebuild GQA`."""
+
+import json
+import shutil
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from nmn_core import load_parser, train_parser
+from nmn_core.kit import read_record, write_text
+from nmn_plugins.parsers.english.encoder import as_bytes
+from nmn_plugins.parsers.generator.candidates import KNOWN_ARGUMENTS, KnownArguments
+from nmn_schemas import NmnError
+
+SHIPPED = Path(__file__).parent / "trained"
+RECIPE = {"wordings.questions": 190_000, "wordings.demo_questions": 24_000, "epochs": 1, "heldout": 0.005}
+
+
+def pack(trained: Path, out: Path) -> None:
+    """Copies what a parser needs to run and be scored, with small weights and without the paths of its data."""
+    source = load_parser(trained).folder
+    shutil.copytree(source.own, out / source.own.name, dirs_exist_ok=True)
+    for path in (source.texts, source.unsaid, source.report):
+        shutil.copyfile(path, out / path.name)
+    _forget_invented_words(out / source.own.name / KNOWN_ARGUMENTS)
+    # A fingerprint of each question would take 4 MB, and `texts` already tells which were seen.
+    images = json.loads(source.images.read_bytes())
+    write_text(out / source.images.name, json.dumps({key: images[key] for key in ("trained", "heldout")}))
+    record = source.read_record()
+    record.config.settings["wordings"]["gqa"] = []
+    write_text(out / source.record.name, record.model_dump_json(indent=1))
+    save_file(_shrunk(load_file(source.weights)), out / source.weights.name)
+
+
+def _forget_invented_words(path: Path) -> None:
+    """Nearly all the arguments that training saw once are invented, and it treated them as unknown."""
+    arguments = read_record(path, KnownArguments)
+    arguments.known = {word: counts for word, counts in arguments.known.items() if sum(counts.values()) > 1}
+    write_text(path, arguments.model_dump_json())
+
+
+def _shrunk(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Matrices with a `RowScale` become bytes, and the rest half precision. Loading widens both again."""
+    small = {name: tensor.half() if tensor.is_floating_point() else tensor for name, tensor in weights.items()}
+    for name in weights:
+        if name.endswith(".original"):
+            scale = name.removesuffix("original") + "0.scale"
+            small[name], small[scale] = as_bytes(weights[name] * weights[scale])
+    return small
+
+
+def main() -> None:
+    arguments = ArgumentParser(description="Trains the english parser, and packs it into the package.")
+    arguments.add_argument("gqa", nargs="+", help="Folders with GQA's val_balanced_questions.json.")
+    arguments.add_argument("--work", default="runs/english", help="Where training is kept, and resumed from.")
+    arguments.add_argument("--out", type=Path, default=SHIPPED, help="By default the package's own copy.")
+    given = arguments.parse_args()
+    settings = RECIPE | {"wordings.gqa": given.gqa}
+    try:
+        pack(train_parser(given.work, resume=True, settings=settings, parser="english", data="wordings"), given.out)
+    except NmnError as error:
+        sys.exit(str(error))
+    print(f"The parser is in {given.out}.")
+
+
+if __name__ == "__main__":
+    main()
