@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-CASES = ("step", "lxmert", "million", "tsv", "commands")
+CASES = ("step", "shared", "lxmert", "million", "tsv", "commands")
 
 
 def prepare(case: str, folder: Path, programs: Path, graphs: Path, scale: float) -> None:
@@ -23,6 +23,8 @@ def prepare(case: str, folder: Path, programs: Path, graphs: Path, scale: float)
 
     if case == "step":
         training_step.prepare(folder, workloads.read_questions(programs), int(12_400 * scale))
+    elif case == "shared":
+        training_step.prepare_shared(folder, workloads.read_questions(programs), int(12_400 * scale))
     elif case == "lxmert":
         workloads.write_lxmert(folder, workloads.read_questions(programs))
     elif case == "million":
@@ -44,6 +46,10 @@ def measure(case: str, folder: Path, programs: Path, device: str, rounds: int) -
         import training_step
 
         result = training_step.measure(folder, device, rounds)
+    elif case == "shared":
+        import training_step
+
+        result = training_step.measure_shared(folder, device, min(rounds, 3))
     elif case == "lxmert":
         import lxmert_encoding
         import workloads

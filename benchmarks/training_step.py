@@ -1,28 +1,26 @@
-"""A training step at GQA's sizes, beside the same modules run one question at a time, and beside the floor."""
+"""A training step at GQA's sizes, beside a plain loop over its questions, and beside the floor."""
 
-from functools import cached_property
 from itertools import chain, count, islice
 from pathlib import Path
 from threading import Event
 
 import numpy as np
 import torch
+from plain_loop import PlainLoop, Question
 from timing import rates
+from torch.utils._python_dispatch import TorchDispatchMode
 from workloads import REGIONS, write_gqa, write_lxmert
 
-from nmn_core import RegionCall
 from nmn_core.base.hardware import Hardware
-from nmn_core.network.layers import RegionContext
 from nmn_core.network.model import DataSize
-from nmn_core.network.region_matrix import RegionMatrix
 from nmn_core.runs.run_folder import RunFolder
-from nmn_core.teaching.multi_task_loss import module_losses
 from nmn_core.training.loop import Loop
 from nmn_core.training.model_learner import ModelLearner
 from nmn_plugins.models.nmn.defaults import scaled_defaults
 
 FULL_GQA = DataSize(questions=1_075_062, images=82_374, answers=1842, scenes=85_638)
-ONE_BY_ONE = 64
+ONE_BY_ONE = 128
+SIZE, DETECTOR_SIZE = 768, 2048
 EPOCH = 3  # one in which some inputs are forced and some are not
 
 
@@ -46,19 +44,6 @@ def prepare(folder: Path, records: list[dict], questions: int) -> None:
     write_lxmert(folder / "lxmert", records, visual_feat_dim=16, l_layers=0, r_layers=0, x_layers=0)
 
 
-class Unshared(RegionContext):
-    """A step's own view of its question: it projects the regions again if it scores them."""
-
-    def __init__(self, model, batch, computed: dict) -> None:
-        self.model, self.matrix, self.computed = model, batch.regions.features, computed
-        self.features, self.answer_words = RegionMatrix(self.matrix), model.answer_words
-        self.arguments = model.argument_vectors(batch)
-
-    @cached_property
-    def projected(self) -> RegionMatrix:
-        return RegionMatrix(self.matrix, self.model.parts.regions)
-
-
 def batches(trainer: Loop, rows: list[np.ndarray]) -> list:
     guided = trainer.learner.guided
     return list(guided.of_rows(rows, EPOCH, [guided.probabilities(EPOCH)[0]] * len(rows)))
@@ -80,27 +65,44 @@ def step_case(trainer: Loop, repeats: int, calls: int = 1):
 
 
 def one_by_one_case(trainer: Loop):
-    """It is spared the optimizer's step, and shares the answers' tied weights between its questions."""
-    model, singles = trainer.learner.run.model, batches(trainer, list(trainer.learner.training.rows[:ONE_BY_ONE, None]))
+    run, training, device = trainer.learner.run, trainer.learner.training, trainer.hardware.device
+    model = PlainLoop(run.model.blueprint.modules, SIZE, len(run.vocabulary.answers)).to(device)
+    programs = [training.questions[row].program for row in trainer.learner.sampler.batches(0)[0][:ONE_BY_ONE]]
+    questions = [
+        Question(
+            each,
+            *torch.randn(REGIONS + len(each), SIZE, device=device).split([REGIONS, len(each)]),
+            torch.tensor(0, device=device),
+        )
+        for each in programs
+    ]
 
     def case() -> int:
-        total, computed = 0, {}
-        for batch in singles:
-
-            def call(group, batch=batch):
-                return RegionCall(batch, group, model.blueprint.modules[group.module], Unshared(model, batch, computed))
-
-            trace = model.trace(batch, call)
-            total += module_losses(trace, batch.guidance.targets, model.blueprint.types).sums.sum()
-        total.backward()
-        return len(singles)
+        model.zero_grad()
+        sum(map(model, questions)).backward()
+        return len(questions)
 
     return case
 
 
+class OperationCount(TorchDispatchMode):
+    operations = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        self.operations += not operation.is_view
+        return operation(*arguments, **(keywords or {}))
+
+
+def step_operations(trainer: Loop) -> int:
+    step = step_case(trainer, 1)
+    with OperationCount() as counted:
+        step()
+    return counted.operations
+
+
 def floor_case(hardware: Hardware, size: int, repeats: int):
-    layer = torch.nn.Linear(768, 768).to(hardware.device, hardware.dtype)
-    regions, gradient = torch.randn(2, size * REGIONS, 768).to(hardware.device, hardware.dtype)
+    layer = torch.nn.Linear(SIZE, SIZE).to(hardware.device, hardware.dtype)
+    regions, gradient = torch.randn(2, size * REGIONS, SIZE).to(hardware.device, hardware.dtype)
 
     def case() -> int:
         for _ in range(repeats):
@@ -143,9 +145,27 @@ def measure(folder: Path, device: str, rounds: int) -> dict:
         "questions_per_second": speed,
         "default_precision": default.hardware.precision,
         "step_float32": speed["step, float32"] / baseline,
-        "step_default": step / baseline,
+        "step_operations": step_operations(default),
+        "step_operations_float32": step_operations(exact),
         "step_over_floor": step / speed["floor, default"],
         "step_over_floor_float32": speed["step, float32"] / speed["floor, float32"],
         "epoch_over_step": speed["epoch, default"] / step,
         "lxmert_cache_kilobytes": cache.stat().st_size / len(default.learner.guided.inputs.questions) / 1000,
+    }
+
+
+def prepare_shared(folder: Path, records: list[dict], questions: int) -> None:
+    write_gqa(folder / "data", records, questions, feature_size=DETECTOR_SIZE)
+    (folder / "words.vec").write_text(f"left{' 1' * 300}\nright{' 0.5' * 300}\n", encoding="utf-8")
+
+
+def measure_shared(folder: Path, device: str, rounds: int) -> dict:
+    """An epoch on a detector's features, which do not depend on the question."""
+    settings = gqa_settings(folder, device) | scaled_defaults(FULL_GQA._replace(features=DETECTOR_SIZE))
+    settings |= {"features": "fasttext", "encoder": str(folder / "words.vec"), "checkpoint_seconds": 1e9}
+    cases = {"epoch, drawn by image": settings, "epoch, drawn alone": settings | {"questions_per_image": 1}}
+    speed = rates({name: epoch_case(trainer_for(each, folder / name)) for name, each in cases.items()}, rounds)
+    return {
+        "questions_per_second": speed,
+        "shared_regions": speed["epoch, drawn by image"] / speed["epoch, drawn alone"],
     }

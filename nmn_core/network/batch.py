@@ -17,23 +17,24 @@ class Repeats(NamedTuple):
 
     distinct: Tensor  # (images,) a question about each
     places: Tensor  # (questions,) indices into `distinct`
-
-
-def once_per_image(compute: Callable[[Tensor], Tensor], features: Tensor, repeats: Repeats | None) -> Tensor:
-    if repeats is None:
-        return compute(features)
-    return compute(features.index_select(0, repeats.distinct)).index_select(0, repeats.places)
+    host: np.ndarray  # `places` again, so that planning with them never waits for the device
 
 
 class RegionBatch(NamedTuple):
-    features: Tensor  # (questions, regions, size), with the four box corners last; zero at padding
+    stored: Tensor  # `features`, but with `repeats` only once per image
     boxes: Tensor  # (questions, regions, 4) as fractions of the image
     mask: Tensor  # (questions, regions), false at padding
-    repeats: Repeats | None = None  # given where enough questions share an image to repay two copies
+    repeats: Repeats | None = None  # given where enough questions share an image
+
+    @property
+    def features(self) -> Tensor:
+        """(questions, regions, size), with the four box corners last; zero at padding."""
+        return self.per_image(lambda features: features)
 
     def per_image(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
         """`compute(features)`, once for all the questions about an image."""
-        return once_per_image(compute, self.features, self.repeats)
+        computed = compute(self.stored)
+        return computed if self.repeats is None else computed.index_select(0, self.repeats.places)
 
 
 class TextBatch(NamedTuple):
@@ -63,6 +64,7 @@ class Batch:
     tokens: Tensor | None = None  # (questions, length): 0 is padding, 1 an unknown word, and the run's tokens follow
     guidance: Guidance | None = None
     interventions: dict[int, Tensor] | None = None  # by a step's place in execution, the value that it must give
+    larger: tuple["Batch", ...] = ()  # in training, the same update's questions about images with far more regions
     extras: Any = None  # whatever a model's `collate` adds. Its tensors go to the device too.
 
     def to(self, hardware: Hardware) -> Self:

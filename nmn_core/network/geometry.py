@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core.network.layers import Projection
+from nmn_core.network.products import linear
 
 GEOMETRY_WIDTH = 32
 POSITION_SIZE = 8
@@ -25,4 +26,6 @@ class Place(nn.Module):
 
     def forward(self, text: Tensor, geometry: Tensor) -> Tensor:
         """(calls, text size) and (calls, regions, size) to (calls, regions) logits."""
-        return (self.boxes(geometry) * self.text(text)[:, None]).sum(dim=2, dtype=torch.float32)
+        projected = self.boxes(geometry.flatten(0, 1)).unflatten(0, geometry.shape[:2])
+        x = linear(text, self.text.weight, self.text.bias)
+        return (projected * x[:, None]).sum(dim=2, dtype=torch.float32)

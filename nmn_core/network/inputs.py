@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ from nmn_core.network.schedule import make_schedule
 from nmn_schemas import ModuleSpec, NmnError, Vocabulary, question_tokens
 
 MAPS_PER_BLOCK = 32
+MOSTLY_DISTINCT = 0.6  # images per question in a batch, above which sharing their features does not pay
+USUAL_REGIONS = 128
 
 
 @dataclass
@@ -107,6 +109,16 @@ class Inputs:
             batch.text = stores.texts(rows, self._alone[arguments])
         return batch
 
+    def size_classes(self, rows: np.ndarray) -> np.ndarray:
+        """0 for a usual image, and one more for each doubling of its regions. A batch is padded to its largest."""
+        return self._size_classes[self.questions.image[rows]]
+
+    @cached_property
+    def _size_classes(self) -> np.ndarray:
+        source = self.image_source.regions
+        counts = np.array([source.counts[image] if source else 1 for image in self.questions.images])
+        return np.ceil(np.log2(counts / USUAL_REGIONS)).clip(min=0).astype(np.int64)
+
     def arguments(self, rows: np.ndarray) -> list[str]:
         """The words of these rows' programs, in the order of a batch's arguments."""
         places = self.questions.steps(rows).arguments
@@ -183,10 +195,11 @@ class _Stores:
         if self.cross_modal and self.text:
             features = padded(self.text.arrays["features"], self.text.region_starts[rows], mask)
         else:
-            features = padded(self.images.arrays["features"], first, mask)
             _, distinct, places = np.unique(images, return_index=True, return_inverse=True)
-            if 2 * len(distinct) <= len(rows):
-                repeats = Repeats(torch.from_numpy(distinct), torch.from_numpy(places))
+            if len(distinct) <= MOSTLY_DISTINCT * len(rows):
+                repeats = Repeats(torch.from_numpy(distinct), torch.from_numpy(places), places)
+            read = distinct if repeats else slice(None)
+            features = padded(self.images.arrays["features"], first[read], mask[read])
         boxes = padded(self.images.arrays["boxes"], first, mask)
         return RegionBatch(from_bits(features), torch.from_numpy(boxes), torch.from_numpy(mask), repeats)
 

@@ -107,11 +107,11 @@ class RegionContext:
     """What all steps of a batch share."""
 
     def __init__(self, regions: RegionBatch, layer: Projection, arguments: Tensor, answer_words: Tensor) -> None:
-        self.features = RegionMatrix(regions.features)  # V
-        self.projected = RegionMatrix(regions.features, layer, regions.repeats)  # Y
+        self.features = RegionMatrix(regions.stored, None, regions.repeats)  # V
+        self.projected = RegionMatrix(regions.stored, layer, regions.repeats)  # Y
         self.arguments, self.answer_words = arguments, answer_words
         self.computed: dict[Any, Any] = {}
-        self._regions = regions.features.shape[1]
+        self._regions = regions.mask.shape[1]
 
     def regions_of(self, questions: np.ndarray) -> Tensor:
         """A copy of Y for these questions of the batch."""

@@ -19,6 +19,9 @@ from nmn_core.network.inputs import Inputs
 from nmn_core.network.losses import Losses
 from nmn_schemas import Example, RunConfig
 
+IMAGES_PER_BATCH = 64
+WIDE_FEATURES = 512
+
 
 class DataSize(NamedTuple):
     """What a model's defaults may scale with."""
@@ -28,6 +31,11 @@ class DataSize(NamedTuple):
     answers: int
     scenes: int
     features: int = 0  # per region, as the model receives them; 0 without regions
+    cross_modal: bool = False  # region vectors depend on the question
+
+    def questions_per_image(self, batch_size: int) -> int:
+        """Wide features repay projecting each image once for several questions, while a batch keeps enough images."""
+        return max(1, batch_size // IMAGES_PER_BATCH) if self.features >= WIDE_FEATURES and not self.cross_modal else 1
 
 
 class Result(NamedTuple):

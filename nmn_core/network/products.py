@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core.base.hardware import onednn_has_bfloat16
+from nmn_core.network.shared_layers import shared_linear
 
 Network = TypeVar("Network", bound=nn.Module)
 WIDE = 768  # Narrower layers come with small batches, which have few shapes.
@@ -17,8 +18,7 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, relu: boo
     rows = len(states)
     compiled = states.device.type == "cpu" and torch.is_autocast_enabled("cpu")
     spare = -rows % (8 if rows < 128 else 32) if compiled and states.ndim == 2 and min(weight.shape) >= WIDE else 0
-    product = functional.linear(functional.pad(states, (0, 0, 0, spare)) if spare else states, weight, bias)
-    product = product.relu_() if relu else product
+    product = shared_linear(functional.pad(states, (0, 0, 0, spare)) if spare else states, weight, bias, relu)
     return product[:rows] if spare else product
 
 

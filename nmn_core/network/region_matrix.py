@@ -5,7 +5,7 @@ At the end the gradient of W is formed from those, a few questions at a time, so
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core.base.hardware import to_device
-from nmn_core.network.batch import Repeats, once_per_image
+from nmn_core.network.batch import Repeats
 from nmn_core.network.products import frozen_linear
 
 ROWS_IN_CACHE = 4096
@@ -33,20 +33,33 @@ class Rows:
 
     def __init__(self, index: Tensor, host: np.ndarray, regions: int) -> None:
         self.index, self.host, self.regions = index, host, regions
+        self._of_images: Rows | None = None
+
+    def among(self, repeats: Repeats | None) -> "Rows":
+        """The same calls, as rows of a matrix that holds each image once."""
+        if repeats is None:
+            return self
+        self._of_images = self._of_images or Rows(repeats.places[self.index], repeats.host[self.host], self.regions)
+        return self._of_images
 
     @cached_property
     def cells(self) -> Tensor:
         """(calls, regions) rows of the flattened matrix."""
         return torch.arange(self.regions, device=self.index.device).add(self.index[:, None], alpha=self.regions)
 
+    @cached_property
+    def bags(self) -> tuple[Tensor, Tensor]:
+        """Where each call's cells start, and each cell's call, as embedding_bag's kernels take them."""
+        calls = np.arange(len(self.host))
+        return torch.from_numpy(calls * self.regions), torch.from_numpy(calls.repeat(self.regions))
+
 
 class RegionMatrix:
     def __init__(self, features: Tensor, layer: nn.Linear | None = None, repeats: Repeats | None = None) -> None:
-        """V, which is frozen, or with a layer Y."""
-        self._factors, self._link = _Factors(), None
+        """V, which is frozen, or with a layer Y. With `repeats`, `features` has a row per image."""
+        self._factors, self._link, self._repeats = _Factors(), None, repeats
         if layer is not None:
-            project = partial(frozen_linear, weight=layer.weight, bias=layer.bias, relu=True)
-            projected = once_per_image(project, features, repeats)
+            projected = frozen_linear(features, layer.weight, layer.bias, relu=True)
             # Every product takes this empty tensor, so that its backward pass runs after all of theirs.
             self._link = _Gradient.apply(layer.weight, layer.bias, features, projected, self._factors)
             features = projected
@@ -54,14 +67,18 @@ class RegionMatrix:
 
     def pool(self, rows: Rows, weights: Tensor) -> Tensor:
         """(calls, regions) weights to (calls, size) weighted sums of regions."""
-        return _Product.apply(weights.to(self.values.dtype), self._link, self.values, rows, self._factors, True)
+        return self._product(rows, weights, pooling=True)
 
     def score(self, rows: Rows, vectors: Tensor) -> Tensor:
         """(calls, size) vectors to (calls, regions) dot products."""
-        return _Product.apply(vectors.to(self.values.dtype), self._link, self.values, rows, self._factors, False)
+        return self._product(rows, vectors, pooling=False)
 
     def copy(self, rows: Rows) -> Tensor:
-        return _Copy.apply(self._link, self.values, rows, self._factors)
+        return _Copy.apply(self._link, self.values, rows.among(self._repeats), self._factors)
+
+    def _product(self, rows: Rows, factor: Tensor, pooling: bool) -> Tensor:
+        factor = factor.to(self.values.dtype)
+        return _Product.apply(factor, self._link, self.values, rows.among(self._repeats), self._factors, pooling)
 
 
 def _multiply(values: Tensor, rows: Rows, factor: Tensor, pooling: bool) -> Tensor:
@@ -71,11 +88,12 @@ def _multiply(values: Tensor, rows: Rows, factor: Tensor, pooling: bool) -> Tens
         gathered = functional.embedding(cells, values)
         return torch.bmm(factor[:, None], gathered if pooling else gathered.mT)[:, 0]
     if pooling:
-        return functional.embedding_bag(cells, values, mode="sum", per_sample_weights=factor.contiguous())
+        return functional.embedding_bag(
+            cells.flatten(), values, rows.bags[0], mode="sum", per_sample_weights=factor.flatten()
+        )
     # The gradient kernel of embedding_bag is a dot product with gathered rows, without the gather.
-    calls = torch.arange(len(cells))
     dots = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-        factor.contiguous(), values, cells.flatten(), calls * rows.regions, calls.repeat_interleave(rows.regions), 0
+        factor.contiguous(), values, cells.flatten(), *rows.bags, 0
     )
     return dots.view(cells.shape)
 

@@ -34,7 +34,7 @@ def load_batches(
         workers = 0 if hardware.device.type == "cpu" else min(MOST_WORKERS, spare, len(rows) // BATCHES_PER_WORKER)
     if not inputs.cached and inputs.input_spec.features:
         workers = 0  # The encoder lives in this process.
-    own = [each[hardware.rank :: hardware.processes] for each in rows]
+    own = [np.array_split(each, hardware.processes)[hardware.rank] for each in rows]
     shares: Any = list(zip(own) if extras is None else zip(own, extras, strict=True))
     pinned = bool(workers) and hardware.device.type == "cuda"
     for batch in DataLoader(

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,12 +39,23 @@ def run_batches(
     """The results for this process's share of the rows."""
     hardware, model = run.hardware, run.model.eval()
     size = BATCH_SIZE * hardware.processes * (1 if hardware.device.type == "cpu" else 4)
-    chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
+    chunks = _chunks(rows, inputs.size_classes(rows), size)
     batches = load_batches(make or model.collate(inputs), chunks, inputs, hardware, run.config.workers)
     for batch in filter(None, batches if quiet or len(chunks) < 2 else track(batches, "Answering", len(chunks))):
         with torch.no_grad(), hardware.autocast():
             result = model(batch)
         yield batch, result
+
+
+def _chunks(rows: np.ndarray, size_classes: np.ndarray, size: int) -> list[np.ndarray]:
+    """In order, each of one size class. Pairs of regions take four times the memory with each class."""
+    bounds = [*np.flatnonzero(np.diff(size_classes, prepend=-1)).tolist(), len(rows)]
+    return [
+        rows[first : min(first + length, stop)]
+        for start, stop in pairwise(bounds)
+        for length in [max(1, size >> 2 * int(size_classes[start]))]
+        for first in range(start, stop, length)
+    ]
 
 
 class Predicted(NamedTuple):

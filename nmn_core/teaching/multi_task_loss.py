@@ -67,6 +67,12 @@ class Objective:
         self.terms = model.terms | self.added.terms
 
     def __call__(self, batch: Batch) -> Losses:
+        losses = self._of_part(batch)
+        for part in batch.larger:
+            losses = Losses(*map(torch.add, losses, self._of_part(part)))
+        return losses
+
+    def _of_part(self, batch: Batch) -> Losses:
         with self.hardware.autocast():
             result = self.model(batch)
             own = self.model.loss(batch, result)

@@ -76,7 +76,10 @@ def resolve(layers: list[Flat], data: Data, feature_size: int) -> RunConfig:
     network = load(model.network)
     questions = data.questions(*data.train_splits)
     scenes = data.scenes(*data.train_splits)
-    size = DataSize(len(questions), len(questions.images), len(questions.answers), len(scenes), feature_size)
+    cross_modal = "text" in model.reads and registry().get(FeatureSpec, data.config.features).cross_modal
+    size = DataSize(
+        len(questions), len(questions.images), len(questions.answers), len(scenes), feature_size, cross_modal
+    )
     config = build_config(network.defaults(size, data.config), *layers)
     found = {
         "data": data.location,

@@ -25,7 +25,7 @@ class GuidedBatches:
         if run.config.curriculum and forcing:
             difficulty = run.model.difficulty(inputs)
             difficulty = program_difficulty(inputs.questions) if difficulty is None else difficulty
-        self.sampler = Sampler(rows, run.config, difficulty)
+        self.sampler = Sampler(rows, run.config, difficulty, inputs.questions.image)
 
     def probabilities(self, epoch: int) -> np.ndarray:
         """Of forcing, as (batches, the questions' modules)."""
@@ -42,13 +42,19 @@ class GuidedBatches:
         self, rows: Sequence[np.ndarray], epoch: int, probabilities: Iterable[np.ndarray]
     ) -> Iterator[Batch | None]:
         run = self.run
-        make = partial(_guided_batch, run.model.collate(self.inputs), self.guide, run.config.seed, epoch)
+        make = partial(_guided_batch, run.model.collate(self.inputs), self.inputs, self.guide, run.config.seed, epoch)
         return load_batches(make, rows, self.inputs, run.hardware, run.config.workers, probabilities)
 
 
 def _guided_batch(
-    collate: Any, guide: Guide, seed: int, epoch: int, rows: np.ndarray, probabilities: np.ndarray
+    collate: Any, inputs: Inputs, guide: Guide, seed: int, epoch: int, rows: np.ndarray, probabilities: np.ndarray
 ) -> Batch:
-    batch = collate(rows)
-    batch.guidance = guide(batch, flip_coins(seed, epoch, guide.questions.steps(rows), probabilities))
-    return batch
+    def guided(part: np.ndarray) -> Batch:
+        batch = collate(part)
+        batch.guidance = guide(batch, flip_coins(seed, epoch, guide.questions.steps(part), probabilities))
+        return batch
+
+    classes = inputs.size_classes(rows)
+    smallest, *larger = (guided(rows[classes == each]) for each in np.unique(classes))
+    smallest.larger = tuple(larger)
+    return smallest

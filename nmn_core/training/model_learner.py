@@ -108,7 +108,7 @@ class ModelLearner(Learner):
         for group, output in zip(trace.schedule.groups, trace.outputs, strict=True) if trace else ():
             if not (output.value if isinstance(output, Exact) else output).isfinite().all():
                 return f"the module {group.module}"
-        return None
+        return next(filter(None, map(self.culprit, batch.larger)), None)
 
     def behaviour(self) -> dict[str, list[float]]:
         return behaviour(self.run)

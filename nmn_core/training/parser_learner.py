@@ -78,7 +78,9 @@ class ParserLearner(Learner):
         questions = training.questions
         self.heldout = list(self.parser.blueprint.examples(questions, heldout[:: -(-len(heldout) // MOST_HELDOUT)]))
         self.lengths = np.array([len(example.question) for example in questions])
-        self.sampler = Sampler(rows, config, program_difficulty(questions) if config.curriculum else None)
+        self.sampler = Sampler(
+            rows, config, program_difficulty(questions) if config.curriculum else None, questions.image
+        )
         training.announce(rows, heldout)
         encoder = f", encoder {config.encoder}" if config.encoder else ""
         size = sum(each.numel() for each in self.parser.parameters())

@@ -16,9 +16,9 @@ def program_difficulty(questions: Questions) -> np.ndarray:
 
 
 class Sampler:
-    def __init__(self, rows: np.ndarray, config: RunConfig, difficulty: np.ndarray | None) -> None:
+    def __init__(self, rows: np.ndarray, config: RunConfig, difficulty: np.ndarray | None, images: np.ndarray) -> None:
         """With a `difficulty` per question, the first half of the epochs each draw from one level, easiest first."""
-        self.rows, self.config = rows, config
+        self.rows, self.config, self.images = rows, config, images
         self.batches_per_epoch = -(-len(rows) // config.batch_size)
         self.levels: list[np.ndarray] = []
         if difficulty is not None and (count := min(MOST_LEVELS, config.epochs // 2)):
@@ -35,4 +35,15 @@ class Sampler:
             parts = [np.resize(random.permutation(self.levels[level]), len(rows) - replayed)]
             parts += [np.resize(random.permutation(np.concatenate(self.levels[:level])), replayed)] if level else []
             rows = np.concatenate(parts)
-        return np.array_split(random.permutation(rows), self.batches_per_epoch)
+        rows = random.permutation(rows)
+        if self.config.questions_per_image > 1:
+            rows = self._in_groups(rows, random)
+        return np.array_split(rows, self.batches_per_epoch)
+
+    def _in_groups(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Each image's questions are cut into groups, and the groups shuffled."""
+        rows = rows[np.argsort(self.images[rows], kind="stable")]
+        images = self.images[rows]
+        turns = np.arange(len(rows)) - np.searchsorted(images, images)
+        groups = np.cumsum(turns % self.config.questions_per_image == 0) - 1
+        return rows[np.argsort(random.permutation(groups[-1] + 1)[groups], kind="stable")]

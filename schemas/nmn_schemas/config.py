@@ -45,6 +45,7 @@ class RunConfig(Settings):
 
     epochs: PositiveInt = Field(10, description="Passes over the training questions.")
     batch_size: PositiveInt = Field(128, description="Questions per update, over all processes.")
+    questions_per_image: PositiveInt = Field(1, description="How many questions of an image are drawn together.")
     optimizer: Literal["adamw", "sgd"] = Field("adamw", description="`adamw` or `sgd`.")
     learning_rate: PositiveFloat = Field(1e-3, description="The peak rate.")
     schedule: Literal["cosine", "constant"] = Field("cosine", description="`cosine`, with warm-up, or `constant`.")

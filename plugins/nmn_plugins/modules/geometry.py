@@ -30,11 +30,13 @@ def mean_box(boxes: Tensor, attention: Tensor) -> Tensor:
 
 def relative(subject: Tensor, other: Tensor) -> Tensor:
     """(..., RELATION_SIZE): offset at three scales, size ratio, and how much of each box the other covers."""
-    offset = (subject[..., :2] + subject[..., 2:] - other[..., :2] - other[..., 2:]) / 2
-    sides = [boxes[..., 2:] - boxes[..., :2] + 0.01 for boxes in (subject, other)]
-    shared = (torch.minimum(subject[..., 2:], other[..., 2:]) - torch.maximum(subject[..., :2], other[..., :2])).relu()
-    scales = [3 * offset, (8 * offset).tanh(), (30 * offset).tanh()]
-    return torch.cat([*scales, (sides[0] / sides[1]).log(), 2 * shared / sides[0], 2 * shared / sides[1]], dim=-1)
+    (start, end), (other_start, other_end) = subject.chunk(2, dim=-1), other.chunk(2, dim=-1)
+    offset = (start + end) - (other_start + other_end)  # twice that of the centres
+    sides, other_sides = end - start + 0.01, other_end - other_start + 0.01
+    shared = 2 * (end.clamp(max=other_end) - start.clamp(min=other_start)).relu()
+    scales = [1.5 * offset, (4 * offset).tanh(), (15 * offset).tanh()]
+    ratio = sides.log() - other_sides.log()
+    return torch.cat([*scales, ratio, shared / sides, shared / other_sides], dim=-1)
 
 
 def position_layer(parts: RegionParts) -> Place:

@@ -38,6 +38,7 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
         "nmn.dropout": 0.2 if scarce else 0.0,
         "nmn.context": 0.25,
         "batch_size": 1024 if large else 128,
+        "questions_per_image": size.questions_per_image(1024) if large else 1,
         "learning_rate": min(rate, stable_rate(size.features)),
         "weight_decay": 0.01,
         "clip": 5.0,

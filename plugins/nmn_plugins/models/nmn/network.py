@@ -75,8 +75,9 @@ class Network(ModularModel):
         assert batch.regions
         settings, regions = self.blueprint.settings, batch.regions
         if self.training and settings.feature_dropout:
-            kept = functional.dropout(torch.ones_like(regions.features[:, :1]), settings.feature_dropout)
-            regions = regions._replace(features=regions.features * kept, repeats=None)
+            features = regions.features
+            kept = functional.dropout(torch.ones_like(features[:, :1]), settings.feature_dropout)
+            regions = regions._replace(stored=features * kept, repeats=None)
         return RegionContext(regions, self.parts.regions, self.argument_vectors(batch), self.answer_words)
 
     def calls(self, batch: Batch, context: RegionContext | None = None) -> Callable[[Group], Call]:

@@ -27,7 +27,10 @@ class Network(Model):
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
         """The module network's schedule, so that the comparison is fair."""
         shared = scaled_defaults(size)
-        schedule = {key: shared[key] for key in ("batch_size", "learning_rate", "weight_decay", "clip", "epochs")}
+        schedule = {
+            key: shared[key]
+            for key in ("batch_size", "questions_per_image", "learning_rate", "weight_decay", "clip", "epochs")
+        }
         return schedule | {
             "no-program.width": max(256, shared["nmn.width"]),
             "teacher_forcing": False,
@@ -37,7 +40,7 @@ class Network(Model):
     def forward(self, batch: Batch) -> Result:
         assert batch.regions and batch.text
         question = self.question(batch.text.sentences)
-        regions = self.regions(batch.regions.features)
+        regions = batch.regions.per_image(self.regions)
         queries = self.queries(question).unflatten(1, (GLIMPSES, -1))
         seen = nn.functional.scaled_dot_product_attention(queries, regions, regions, batch.regions.mask[:, None])
         return Result(self.classifier(torch.cat([question, (seen * question[:, None]).flatten(1)], dim=1)))

@@ -37,6 +37,7 @@ class ConceptLearner(ModularModel, ListsConcepts):
             "curriculum": True,
             "nscl.dropout": 0.3 if size.images < FEW_IMAGES else 0.0,
             "batch_size": 512 if large else 128,
+            "questions_per_image": size.questions_per_image(512) if large else 1,
             "epochs": 8,
             "learning_rate": 3e-3,
             "weight_decay": 0.05,

@@ -51,9 +51,10 @@ class Perception(nn.Module):
 
     def forward(self, regions: RegionBatch, operators: Tensor) -> Percepts:
         """`operators` has each concept's."""
-        if self.training:
+        if self.training and self.dropout.p:
             # One mask serves all of an image's regions. Drawing one for each would take a third of the time.
-            looks = self.look(regions.features * self.dropout(torch.ones_like(regions.features[:, :1])))
+            features = regions.features
+            looks = self.look(features * self.dropout(torch.ones_like(features[:, :1])))
         else:
             looks = regions.per_image(self.look)
         hidden = torch.cat([looks, self.place(positions(regions.boxes))], dim=2)

@@ -91,9 +91,9 @@ class OpenNetwork(ModularModel):
         parts = self.parts
         assert batch.regions
         percepts = perceive(batch.regions, parts.concepts, len(parts.lexicon.names), parts.split)
-        regions = batch.regions._replace(features=batch.regions.features.float())
+        regions = batch.regions._replace(stored=batch.regions.stored.float())
         batch = replace(batch, regions=regions)
-        standardised = regions._replace(features=parts.standardised(regions.features))
+        standardised = regions._replace(stored=parts.standardised(regions.stored))
         context = RegionContext(standardised, parts.regions, parts.centred(batch.extras.words), parts.answer_text)
         return lambda group: OpenCall(batch, group, self.blueprint.modules[group.module], context, parts, percepts)
 

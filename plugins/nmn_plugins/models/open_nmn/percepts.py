@@ -42,8 +42,8 @@ def pretrained_scores(features: Tensor, whole: Tensor, words: Tensor, split: int
 def perceive(regions: RegionBatch, concepts: Tensor, names: int, split: int) -> Percepts:
     """`concepts` are word vectors, of which the first `names` are names."""
     if regions.repeats:
-        distinct, places = regions.repeats
-        once = RegionBatch(regions.features[distinct], regions.boxes[distinct], regions.mask[distinct])
+        distinct, places, _ = regions.repeats
+        once = RegionBatch(regions.stored, regions.boxes[distinct], regions.mask[distinct])
         return Percepts(*(each[places] for each in perceive(once, concepts, names, split)))
     whole = areas(regions.boxes) > WHOLE
     detections, cosines = pretrained_scores(regions.features, whole, concepts, split)
