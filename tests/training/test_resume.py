@@ -43,7 +43,7 @@ def train_with_own_cache(folder):
 
 def start(folder, work=train_with_own_cache, *arguments):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["nmn_core.learning.training", "gensim.models", "torch._dynamo"])
+    context.set_forkserver_preload(["nmn_core.api.run", "gensim.models", "torch._dynamo"])
     process = context.Process(target=work, args=(folder, *arguments))
     process.start()
     return process
