@@ -88,7 +88,9 @@ class ScoredSplit:
         reasons = [
             seen_by_run(self.run, self.data, self.image_source, images)
             or seen_by_encoder(self.run, self.data, self.splits),
-            None if self.parser is None else seen_by_parser(self.parser, self.data, self.given, self.given_rows),
+            None
+            if self.parser is None
+            else seen_by_parser(self.parser, self.data, self.splits, self.given, self.given_rows),
         ]
         return "; ".join(filter(None, reasons)) or None
 

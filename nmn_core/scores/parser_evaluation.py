@@ -34,7 +34,7 @@ def parser_data(parser: Parser, data: str | None = None, dataset: str | None = N
 def evaluate_parser(parser: Parser, data: Data, split: str | None = None, required: bool = True) -> dict[str, Any]:
     """The figures of `nmn parser eval --json`. Unless programs are `required`, a split may lack them."""
     split, images = data.scored_split(split), read_record(parser.folder.images, RunImages)
-    questions, _, given = split_questions(data, split, images.heldout)
+    questions, splits, given = split_questions(data, split, images.heldout)
     matches: list[bool] = []
     hashes: list[int] = []
     mistakes: list[dict[str, str]] = []
@@ -65,7 +65,7 @@ def evaluate_parser(parser: Parser, data: Data, split: str | None = None, requir
         "well_typed": typed / count if count else None,
         "unseen_questions": len(unseen),
         "unseen_exact_match": float(unseen.mean()) if unseen.size else None,
-        "seen": seen_by_parser(parser, data, questions, given),
+        "seen": seen_by_parser(parser, data, splits, questions, given),
         "unfinished": unfinished,
         "mistakes": mistakes,
     }

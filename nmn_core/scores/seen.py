@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmn_core.base.files import read_record
+from nmn_core.base.registry import registry
 from nmn_core.data.data import Data
 from nmn_core.data.fingerprints import question_fingerprint
 from nmn_core.data.questions import Questions
@@ -13,6 +14,7 @@ from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.image_sources import image_fingerprints
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.run_images import RunImages
+from nmn_schemas import ParserSpec
 
 
 def seen_by_run(run: FrozenRun, data: Data, found: ImageSource, images: list[str]) -> str | None:
@@ -29,16 +31,21 @@ def seen_by_run(run: FrozenRun, data: Data, found: ImageSource, images: list[str
 def seen_by_encoder(run: FrozenRun, data: Data, splits: Sequence[str]) -> str | None:
     if run.features is None or run.record.encoder is None:
         return None
-    seen = run.features.spec.seen.get(data.spec.name, ())
-    if any(split.partition("-")[0] in seen for split in splits) and (
-        run.record.encoder.published or run.features.published
-    ):
+    if _among(splits, run.features.spec.seen, data) and (run.record.encoder.published or run.features.published):
         return f"the encoder {run.features.name} was trained on this split's images"
     return None
 
 
-def seen_by_parser(parser: Parser, data: Data, questions: Questions, rows: np.ndarray) -> str | None:
+def seen_by_parser(
+    parser: Parser, data: Data, splits: Sequence[str], questions: Questions, rows: np.ndarray
+) -> str | None:
     known, config = read_record(parser.folder.images, RunImages), parser.blueprint.config
     if known.trained_content is None:
+        if _among(splits, registry().get(ParserSpec, str(config.parser)).seen, data):
+            return f"the parser {config.parser} was trained on some of this split's questions"
         return known.seen_by_id(questions.images_of(rows), "parser") if data.spec.name == config.dataset else None
     return known.seen(np.array([[question_fingerprint(questions[row]) for row in rows]]), "parser", "questions")
+
+
+def _among(splits: Sequence[str], seen: dict[str, tuple[str, ...]], data: Data) -> bool:
+    return any(split.partition("-")[0] in seen.get(data.spec.name, ()) for split in splits)

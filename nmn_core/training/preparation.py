@@ -13,7 +13,7 @@ from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import Flat, build_config, settings_of
 from nmn_core.base.weights import load_weights
-from nmn_core.data.data import Data
+from nmn_core.data.data import Data, find_dataset
 from nmn_core.data.fingerprints import picture_fingerprints
 from nmn_core.data.pictures import required_picture
 from nmn_core.data.questions import Questions
@@ -73,6 +73,7 @@ class Preparation(Generic[RunKind]):
         self.asked = record.config if record else build_config(*self.layers)
         refuse_unused(unused_settings(self.insisted, self.asked, complete=False))
         Callbacks(self.asked, self.hardware)
+        find_dataset(self.asked)
         if record is None and is_published(self.asked):
             # Its name says enough to refuse the wrong regions before a large download.
             data = Data(self.asked)

@@ -207,6 +207,7 @@ class ParserSpec(Declaration):
 
     parser: Code = Field(description="A `Parser` subclass.")
     trained: str | None = Field(None, description="The package whose folder `trained` holds this parser, ready to use.")
+    seen: dict[str, tuple[str, ...]] = Field({}, description="Per dataset, the splits that the ready one learned from.")
 
 
 class ExtractorSpec(Declaration):

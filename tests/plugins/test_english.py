@@ -202,3 +202,11 @@ def test_a_packed_parser_is_smaller_and_computes_the_same(gqa, tmp_path):
     ids = torch.arange(2000, 2010)[None]
     states = [parser.encoder.encode_pieces(ids, ids >= 0) for parser in (whole, packed)]
     assert torch.cosine_similarity(*states, dim=2).min() > 0.99
+
+
+def test_a_score_on_the_split_that_it_learned_from_is_marked(nmn, gqa):
+    marks = [
+        nmn("parser", "eval", "english", "--data", gqa, "--split", split, "--json").json["seen"]
+        for split in ("val", "testdev")
+    ]
+    assert marks == ["the parser english was trained on some of this split's questions", None]

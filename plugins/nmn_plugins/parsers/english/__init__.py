@@ -27,6 +27,7 @@ def nmn_register(register: Register) -> None:
             parser=f"{__name__}.parser:English",
             settings=GeneratorSettings,
             trained=__name__,
+            seen={"gqa": ("val",)},
         ),
         DatasetSpec(
             name="wordings",
