@@ -28,9 +28,7 @@ def check(
     from nmn_core.checks.data_check import check_data
 
     report = check_data(
-        build_config(
-            options.requested(None, assignments, data=folder, dataset=dataset, regions=regions, modules=modules)
-        )
+        build_config(options.data_settings(assignments, data=folder, dataset=dataset, regions=regions, modules=modules))
     )
     problems = report["problems"]
     if as_json:
@@ -92,7 +90,9 @@ def synthesize(
     from nmn_core import load_data
     from nmn_core.data.synthetic_dataset import synthesize_dataset
 
-    data = load_data(folder, options.requested(None, assignments, dataset=dataset, regions=regions, modules=modules))
+    data = load_data(
+        folder, options.data_settings(assignments, data=folder, dataset=dataset, regions=regions, modules=modules)
+    )
     made = synthesize_dataset(data, out, per_image, seed, test_share, split or data.train_splits)
     counts = " and ".join(f"{count:,} {name}" for name, count in made["questions"].items())
     print(f"Wrote {counts} questions on {made['images']:,} images to {out}")

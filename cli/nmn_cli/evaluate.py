@@ -88,11 +88,12 @@ def predict(
         raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
     from nmn_core.runs.parser_loading import load_parser
     from nmn_core.scores.prediction import Prediction
-    from nmn_core.scores.prediction_file import is_finished, write_prediction
+    from nmn_core.scores.prediction_file import is_finished, refuse_input, write_prediction
 
     run = options.opened_run(path, device, encoder, any_regions, assignments)
     loaded = load_parser(parser, run.hardware) if parser else None
     prediction = Prediction(run, run.data(data, dataset, regions), split, loaded, details)
+    refuse_input(out, run, prediction.data)
     if out.exists() and not overwrite:
         if not is_finished(prediction, out):
             raise NmnError(f"{out} is not known to hold these predictions. Add --overwrite, or choose another --out.")
@@ -117,7 +118,7 @@ def score(
     from nmn_core import load_data
     from nmn_core.scores.scoring import score_file
 
-    opened = load_data(data, options.requested(None, assignments, dataset=dataset, modules=modules))
+    opened = load_data(data, options.data_settings(assignments, data=data, dataset=dataset, modules=modules))
     scores = score_file(file, opened, split)
     if as_json:
         print_json(scores)

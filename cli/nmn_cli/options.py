@@ -64,3 +64,11 @@ def opened_run(
     return load_run(
         path, device or "auto", encoder=encoder, any_regions=any_regions, settings=requested(None, assignments)
     )
+
+
+def data_settings(assignments: list[str] | None, **given: Any) -> dict[str, Any]:
+    from nmn_core.training.unused_settings import refuse_unless_of_data
+
+    request = requested(None, assignments, **given)
+    refuse_unless_of_data(request)
+    return request

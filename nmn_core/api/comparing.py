@@ -12,6 +12,7 @@ from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import load_parser
 from nmn_core.scores.comparison import Comparison, Outcome
 from nmn_core.scores.comparison_report import TABLES, comparison_text, write_comparison_figure
+from nmn_core.scores.prediction_file import refuse_input
 from nmn_schemas import NmnError
 
 PAGE_LIMIT = 100
@@ -43,6 +44,8 @@ def compare(
     outcomes = []
     for each in runs:
         run = opened(each)
+        for path in paths:
+            refuse_input(path, run, run.data(data))
         name = str(each.path if isinstance(each, Run) else Path(each))
         outcomes.append(Outcome.of(name, run, run.data(data), split, parser_of(run)))
     comparison = Comparison(outcomes, shared)

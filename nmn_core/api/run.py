@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
@@ -30,13 +30,14 @@ from nmn_core.runs.parser_loading import opened_parser
 from nmn_core.runs.run_folder import RunFolder
 from nmn_core.scores.evaluation import evaluate
 from nmn_core.scores.prediction import Prediction, answer_rows
+from nmn_core.training.callbacks import callback_specs
 from nmn_core.training.configuration import absolute_paths
 from nmn_core.training.model_learner import ModelLearner
 from nmn_core.training.own_loop import OwnLoop
 from nmn_core.training.parser_learner import ParserLearner
 from nmn_core.training.preparation import Preparation
 from nmn_core.training.training import run_training
-from nmn_schemas import Example, Program
+from nmn_schemas import Example, NmnError, Program
 
 Source = Data | str | Path | None  # opened data, its folder, or the run's own
 UNSAVED = Path("(unsaved run)")
@@ -122,6 +123,10 @@ class Run(FrozenRun):
         """
         return self._own_loop.batches(self._opened(data), split, epoch)
 
+    def parameters(self) -> list[nn.Parameter]:
+        """For an optimizer: the model's, and those of the added loss terms."""
+        return self._own_loop.parameters()
+
     def loss(self, batch: Batch) -> Tensor:
         """What `nmn train` minimises. Taking it with gradients counts the batch's split as seen."""
         return self._own_loop.loss(batch)
@@ -182,6 +187,8 @@ def train(
 def start_run(settings: dict[str, Any] | None = None, **options: Any) -> Run:
     """The run that `train` would begin with, for a loop of your own. It has no folder until you `save` it."""
     prepared = Preparation(Run, RunFolder(UNSAVED), absolute_paths(flatten({**(settings or {}), **options})), None)
+    if callback_specs(prepared.asked):
+        raise NmnError("Callbacks run only in `train`. Leave them out, and call their code in your own loop.")
     prepared.start_weights()
     return prepared.run
 

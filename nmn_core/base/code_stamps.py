@@ -1,13 +1,17 @@
 """Digests of code, so that nothing which an older version derived is reused."""
 
+import ast
 import hashlib
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from importlib.machinery import PathFinder
+from inspect import getsource
 from itertools import takewhile
 from pathlib import Path
+from textwrap import dedent
 from typing import Any
 
 from nmn_core.base.registry import load, registry
@@ -93,3 +97,16 @@ def _place_of(module: str, beside: Path, path: tuple[str, ...]) -> Path | None:
         return None
     place = next(iter(found.submodule_search_locations or ()), found.origin)
     return Path(place).parent if place else None
+
+
+def class_stamp(kind: type) -> str:
+    """Changes with the code of the class and its bases outside the core, but not with comments or layout."""
+    own = [each for each in kind.__mro__ if each.__module__.partition(".")[0] not in {*_CORE_PACKAGES, "torch", "abc"}]
+    content = hashlib.sha256()
+    for each in own:
+        with suppress(OSError, TypeError):  # A notebook's class has no source.
+            for node in ast.walk(tree := ast.parse(dedent(getsource(each)))):
+                if isinstance(node, ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+                    node.body = node.body[1:]
+            content.update(ast.unparse(tree).encode())
+    return content.hexdigest()[:8]

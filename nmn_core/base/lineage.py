@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from inspect import getmro
+from inspect import get_annotations, getmro
 from typing import Any
 
 from pydantic import create_model
@@ -75,3 +75,16 @@ def own_keys(settings: Mapping[str, Any], model: str) -> dict[str, Any]:
         (own.name if dot and head.lower() in inherited else head) + dot + tail: value
         for (head, dot, tail), value in parts
     }
+
+
+def unless_redeclared(defaults: Mapping[str, Any], model: str) -> dict[str, Any]:
+    """A network's defaults, less those for which a model that extends it has its own in its settings."""
+    line = lineage(model)
+    networks = [load(model_spec(spec.name).network) for spec in line]
+    heirs = [
+        spec
+        for spec, own, parents in zip(line, networks, networks[1:], strict=False)
+        if spec.settings and own.defaults.__func__ is parents.defaults.__func__
+    ]
+    redeclared = {f"{line[0].name}.{field}" for spec in heirs for field in get_annotations(spec.settings or Settings)}
+    return {key: value for key, value in own_keys(defaults, model).items() if key not in redeclared}

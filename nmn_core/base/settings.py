@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -191,4 +192,16 @@ def preset(name: str | None, model: ModelSpec, dataset: DatasetSpec) -> Flat:
 
 def recorded_settings(specs: Iterable[Declaration], config: RunConfig) -> dict[str, dict[str, Any]]:
     """These declarations' settings with their defaults filled in, so that a later default changes no stored run."""
-    return {spec.name: settings_of(spec, config).model_dump(mode="json") for spec in specs if spec.settings}
+    specs = [spec for spec in specs if spec.settings]
+    for first, second in combinations(specs, 2):
+        require_own_settings(first, second)
+    return {spec.name: settings_of(spec, config).model_dump(mode="json") for spec in specs}
+
+
+def require_own_settings(first: Declaration, second: Declaration) -> None:
+    both_have_some = first.settings and second.settings and first.settings is not second.settings
+    if both_have_some and first.name.lower() == second.name.lower():
+        raise NmnError(
+            f"The {first.kind} and the {second.kind} {second.name!r} both have settings, so "
+            f"`--set {second.name}.KEY` could mean either. Rename one of them."
+        )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nmn_core.base.registry import load, registry
-from nmn_core.base.settings import build_config, settings_of
+from nmn_core.base.settings import build_config, require_own_settings, settings_of
 from nmn_core.checks.suite import Suite, check, expect
 from nmn_schemas import (
     BodySpec,
@@ -42,4 +42,7 @@ class DeclarationSuite(Suite):
             if info.annotation in (Code, Code | None) and (code := getattr(spec, field)):
                 expect(callable(load(code)), f"`{field}` is neither a class nor a function")
         settings_of(spec, self.config)
+        for plugin in registry().plugins.values():
+            for other in plugin.declarations:
+                require_own_settings(spec, other)
         build_config(getattr(spec, "config", {}))

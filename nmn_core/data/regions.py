@@ -30,7 +30,7 @@ class Regions:
     @property
     def corners(self) -> np.ndarray:
         """The boxes as fractions of the image."""
-        return (self.boxes / np.array([self.width, self.height] * 2)).clip(0, 1).astype(np.float32)
+        return (self.boxes.astype(np.float32) / np.array([self.width, self.height] * 2)).clip(0, 1).astype(np.float32)
 
     def problem(self) -> str | None:
         count = len(self.boxes)

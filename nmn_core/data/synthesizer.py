@@ -3,10 +3,11 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nmn_core.base.registry import load, registry
-from nmn_core.base.seeds import seed_for
+from nmn_core.base.seeds import seed_for, text_hash
 from nmn_core.data.scene_words import SceneWords, words_of
 from nmn_core.data.wording import as_question, fill_phrase
 from nmn_schemas import Example, ModuleSpec, ProgramBuilder, Scene, SceneObject, Slot, ValueTypeSpec
@@ -65,6 +66,11 @@ class Synthesizer:
 
     def _is_open(self, spec: ModuleSpec) -> bool:
         return spec.output in self.final and not any(slot.option for slot in spec.slots)
+
+    def named_by_content(self, scene: Scene, count: int, prefix: str) -> Iterator[Example]:
+        """As `questions`, but no other seed or code can give one of their ids to another question."""
+        for each in self.questions(scene, count):
+            yield replace(each, id=f"{prefix}{each.image}-{text_hash(f'{each.question}/{each.answer}') % 16**8:08x}")
 
     def questions(self, scene: Scene, count: int, prefix: str = "") -> Iterator[Example]:
         """Up to `count` different questions; fewer if the scene is too bare."""

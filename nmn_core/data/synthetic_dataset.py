@@ -33,7 +33,7 @@ def synthesize_dataset(
                 graphs = (_spelt_out(scenes[image], Scene(scenes[image], ontology)) for image in chosen)
                 examples = (
                     _with_types(each, ontology.attribute_types)
-                    for each in synthesize(data, scenes, chosen, ontology, per_image, (seed, split))
+                    for each in synthesize(data, scenes, chosen, ontology, per_image, (seed, split), exported=True)
                 )
                 counts[split] = layout.write(split, examples, graphs)
         if source:

@@ -24,11 +24,18 @@ def heldout_images(images: Iterable[str], share: float, limit: int) -> list[str]
 
 
 def synthesize(
-    data: Data, scenes: SceneStore, images: list[str], ontology: Ontology, per_image: int, seed: object
+    data: Data,
+    scenes: SceneStore,
+    images: list[str],
+    ontology: Ontology,
+    per_image: int,
+    seed: object,
+    exported: bool = False,
 ) -> Iterator[Example]:
     synthesizer = Synthesizer(data.modules, (Scene(scenes[image], ontology) for image in images), seed)
     for image in track(images, "Synthesizing questions", len(images)):
-        yield from synthesizer.questions(Scene(scenes[image], ontology), per_image, "synthetic-")
+        ask = synthesizer.named_by_content if exported else synthesizer.questions
+        yield from ask(Scene(scenes[image], ontology), per_image, "synthetic-")
 
 
 class TrainingSet:

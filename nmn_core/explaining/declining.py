@@ -25,12 +25,21 @@ def beyond_the_run(run: FrozenRun, example: Example) -> str | None:
     for word in (word for step in example.program for word in step.arguments):
         if not _knows(run, word):
             return f"this run has never met the word {word!r}. {suggest(word, run.vocabulary.words)}".rstrip(" .")
+    for step in example.program if _has_own_words_alone(run) else ():
+        for slot, word in zip(run.model.blueprint.modules[step.module].slots, step.arguments, strict=True):
+            met_as = [domain for domain, words in run.vocabulary.domains.items() if word in words]
+            if met_as and slot.domain not in met_as:
+                return f"this run has never met {word!r} as the {slot.name} of a step such as {step.module}"
     for option in spec.option_answers(last.arguments):
         if option not in answers:
             return f"{option!r} is not among this run's answers, so it could never be chosen"
     if spec.answers and not any(re.fullmatch(spec.answers, each) for each in answers):
         return f"this run's answers, which come from its training data, have none that {spec.name} can give"
     return None
+
+
+def _has_own_words_alone(run: FrozenRun) -> bool:
+    return not run.spec.open_vocabulary and (run.features is None or run.features.name == LOCAL)
 
 
 def _knows(run: FrozenRun, word: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from nmn_core.base.cache import digest
+from nmn_core.base.code_stamps import class_stamp
 from nmn_core.base.hardware import Hardware
 from nmn_core.data.regions import Regions
 
@@ -18,7 +19,7 @@ class Extractor(ABC):
 
     def fingerprint(self, given_boxes: bool) -> str:
         """Changes when the features would mean something else, as with other weights. A run refuses another."""
-        return digest(self.settings)[:8]
+        return digest(self.settings, class_stamp(type(self)))[:8]
 
     @abstractmethod
     def regions(self, picture: Image.Image, boxes: np.ndarray | None = None) -> Regions:

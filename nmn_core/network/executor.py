@@ -10,7 +10,7 @@ from nmn_core.network.batch import Guidance
 from nmn_core.network.schedule import Group, Schedule
 from nmn_core.network.teacher_forcing import force
 from nmn_core.network.values import Exact, ValueType
-from nmn_schemas import ModuleSpec
+from nmn_schemas import ModuleSpec, NmnError
 
 
 class Memory:
@@ -38,12 +38,20 @@ class Trace:
     outputs: list[Tensor | Exact]
     mask: Tensor | None  # (steps, regions)
 
+    def _require_type(self, name: str) -> None:
+        if name not in (given := {spec.output for spec in self.modules.values()}):
+            raise NmnError(
+                f"A plugin reads steps of the type {name!r}, and this model's give {', '.join(sorted(given))}."
+            )
+
     def _of_type(self, name: str) -> list[tuple[Group, Tensor | Exact]]:
+        self._require_type(name)
         pairs = zip(self.schedule.groups, self.outputs, strict=True)
         return [(group, output) for group, output in pairs if self.modules[group.module].output == name]
 
     def steps(self, name: str) -> Tensor:
         """The places of the steps of this type, which index `mask` and the teacher's targets."""
+        self._require_type(name)
         return self.schedule.by_type.get(name, self.schedule.questions[:0])
 
     def logits(self, name: str) -> Tensor:

@@ -1,6 +1,7 @@
 """The base of models that run programs on the executor."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -19,7 +20,7 @@ from nmn_core.network.model import Model, Result
 from nmn_core.network.schedule import Group
 from nmn_core.network.shared_layers import sharing_layers
 from nmn_core.network.values import Exact
-from nmn_schemas import BodySpec, ModuleSpec, NmnError
+from nmn_schemas import BodySpec, ModelSpec, ModuleSpec, NmnError
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -104,6 +105,19 @@ def neural_body(model: str, spec: ModuleSpec) -> Any:
     return load(found.neural) if found and found.neural else None
 
 
+def _refuse_misspelt_bodies(model: str) -> None:
+    """A body may be for a module or model that is not installed, but not for one that is a letter or two away."""
+    known = {kind: list(registry().all(kind)) for kind in (ModelSpec, ModuleSpec)}
+
+    def meant(kind: Any, name: str) -> str:
+        return name if name in known[kind] else next(iter(get_close_matches(name, known[kind], 1, 0.8)), name)
+
+    for body in registry().all(BodySpec).values():
+        name = f"{meant(ModelSpec, body.model)}/{meant(ModuleSpec, body.module)}"
+        if name.startswith(f"{model}/") and not registry().find(BodySpec, name):
+            raise NmnError(f"The body {body.name!r} would never be used. Did you mean {name!r}?")
+
+
 class ModularModel(Model):
     """A body is built as `Body(parts)`, and run as `body(call, *inputs)`. It returns logits, or an `Exact` value."""
 
@@ -118,6 +132,7 @@ class ModularModel(Model):
                 parts.settings = settings_of(source, config)
                 with seeded(config.seed, "module", name):
                     self.bodies[name] = body(parts)
+        _refuse_misspelt_bodies(config.model)
         self._final = blueprint.final_types
         if not self._final:
             raise NmnError(

@@ -22,7 +22,7 @@ def forcing_probabilities(config: RunConfig, epoch: int, batches: int, modules: 
         return np.zeros((batches, len(modules)))
     spec = registry().get(ForcingSpec, config.forcing)
     schedule = load(spec.schedule)(settings_of(spec, config), config)
-    shares = ((epoch + batch / batches) / config.epochs for batch in range(batches))
+    shares = (min(1.0, (epoch + batch / batches) / config.epochs) for batch in range(batches))
     table = np.array([[float(schedule.probability(epoch, share, module)) for module in modules] for share in shares])
     if (outside := table[~((table >= 0) & (table <= 1))]).size:
         raise PluginError(

@@ -89,7 +89,9 @@ class ValueType(ABC):
 
     def parse(self, text: str, like: Tensor, answers: Sequence[str]) -> Tensor:
         """The value that `ask --force` puts in place of `like`, one call's. By default it is numbers, with commas."""
-        return torch.tensor([float(each) for each in text.split(",")]).reshape(like.shape)
+        if len(numbers := text.split(",")) != like.numel():
+            raise ValueError(f"its value is {like.numel()} numbers with commas, for the shape {tuple(like.shape)}")
+        return torch.tensor(list(map(float, numbers))).reshape(like.shape)
 
     def forced(self, target: Tensor, like: Tensor) -> Tensor:
         """The values that stand in for the predicted values `like` under teacher forcing."""

@@ -26,7 +26,7 @@ from nmn_core.network.values import Exact
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_schemas import Example, ModuleSpec, NmnError, Program, ProgramBuilder
 
-REGIONS = 4
+REGIONS = 40
 MIXTURES = 8  # kept of each module's outputs
 TOLERANCE = 0.02  # Another device or library version moves them far less.
 _WHOLE = "the whole model"

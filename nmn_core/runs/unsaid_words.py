@@ -115,6 +115,7 @@ FUNCTION_WORDS = frozenset(
     ]
 )
 NEGATIONS = frozenset(["not", "no", "non", "without", "never", "neither", "nor", "none", "t", "cannot", "except"])
+QUANTIFIERS = frozenset(["every", "each", "all"])
 UNSAID_SHARE = 0.15  # of a word's uses, above which programs may go without it
 CALLS_FOR, FEWEST_USES = 0.98, 10  # A word calls for a step that is there this often, in at least so many uses.
 MOST_EXAMPLES = 100_000
@@ -154,6 +155,8 @@ class UnsaidWords(BaseModel):
         for word in _unmatched(_words(question), program):
             if word in NEGATIONS:
                 explained = negates
+            elif word in QUANTIFIERS:
+                explained = bool(QUANTIFIERS & phrases)
             else:
                 explained = word in FUNCTION_WORDS or word in phrases or parts.issuperset(self.words.get(word, [""]))
             if not explained:

@@ -14,6 +14,8 @@ from filelock import FileLock, Timeout
 from nmn_core.base.cache import cached, digest, is_cached
 from nmn_core.base.console import say
 from nmn_core.base.files import atomic, content_hash, writing
+from nmn_core.data.data import Data
+from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parsed_questions import BLOCK
 from nmn_core.scores.prediction import Answered, Prediction
 from nmn_schemas import NmnError
@@ -97,3 +99,11 @@ def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
         for at, record in enumerate(records):
             file.write((",\n" if at else "\n") + json.dumps(record))
         file.write("\n]\n")
+
+
+def refuse_input(path: Path, run: FrozenRun, data: Data) -> None:
+    """--overwrite is for earlier results."""
+    own = [each for each in vars(run.folder).values() if isinstance(each, Path)]
+    read = [file for split in data.splits for file in data.dataset.files(split)]
+    if path.exists() and any(each.exists() and each.samefile(path) for each in [*own, *read]):
+        raise NmnError(f"{path} is part of the run or its data. Choose another --out.")

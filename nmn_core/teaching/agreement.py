@@ -1,5 +1,6 @@
 """Whether a split's questions, scene graphs and regions belong together. `data check` and `train` ask alike."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from nmn_core.data.data import Data
 from nmn_core.data.dataset import stop_at_problem
 from nmn_core.data.pictures import image_id
 from nmn_core.data.questions import Questions
-from nmn_core.data.regions import Regions, RegionSource
+from nmn_core.data.regions import Regions, RegionSource, overlaps
 from nmn_core.data.scene_store import SceneStore
 from nmn_core.network.matching import IOU_FLOOR, IOU_MATCH, Alignment
 from nmn_core.teaching.teacher import StepTruths, Teacher
@@ -25,6 +26,7 @@ FEWEST_QUESTIONS = 20  # Shares of fewer say little.
 # contradicts about half of what it can answer.
 LEAST_ACCURACY, MOST_CONTRADICTED = 0.6, 0.3
 LEAST_FOUND, LEAST_LEAD = 0.7, 1.25
+CLEARLY_MORE = 0.25  # of the objects
 SAMPLED_IMAGES = 300
 
 
@@ -39,16 +41,23 @@ class Agreement:
     strays: list[tuple[str, str]] = field(default_factory=list)  # a question, and an object id that its scene lacks
     overlaps: list[float] = field(default_factory=list)  # per object asked about, its best box's
     chance_overlaps: list[float] = field(default_factory=list)  # the same, with the previous image's boxes
+    misread: Counter[str] = field(default_factory=Counter)  # objects that match a region, by how their box is read
+    asked_of: Counter[str] = field(default_factory=Counter)  # steps, by their slots' domains
+    graphs_have: set[str] = field(default_factory=set)  # of the domains attribute and relation
     _previous: np.ndarray | None = None
 
     def add(self, teacher: Teacher, examples: Iterable[Example], scene: Scene, regions: Regions | None) -> None:
         asked: list[int] = []
+        self.graphs_have |= {"attribute" for each in scene.objects if each.attributes}
+        self.graphs_have |= {"relation" for each in scene.objects if each.relations}
         for example in examples:
             taught = teacher.teach(example, scene)
             if example.program and example.answer is not None:
                 self.taught += 1
                 self.right += taught.own_answer == example.answer
                 self.contradicted += taught.own_answer not in (None, example.answer)
+            steps = example.program or ()
+            self.asked_of.update(slot.domain for step in steps for slot in teacher.modules[step.module].slots)
             ids = [each for listed in example.objects.values() for each in listed]
             self.with_ids += bool(ids)
             self.strays += [(example.id, each) for each in ids if each not in scene.by_id][:1]
@@ -59,6 +68,9 @@ class Agreement:
             if self._previous is not None and not np.array_equal(self._previous, regions.corners):
                 self.chance_overlaps += Alignment(scene, self._previous, None).best[asked].tolist()
             self._previous = regions.corners
+            boxes = np.array([scene.objects[index].box for index in asked]).reshape(-1, 4)
+            for mistake, read in _misreadings(boxes, scene, regions).items():
+                self.misread[mistake] += int((overlaps(read, regions.corners).max(axis=1) > IOU_MATCH).sum())
 
     @property
     def teacher_accuracy(self) -> float | None:
@@ -95,7 +107,14 @@ class Agreement:
                 f"such as {identifier!r} in "
                 f"{question!r}. Mend the ids, or leave them out"
             )
+        for domain in ("attribute", "relation"):
+            if self.asked_of[domain] >= FEWEST_QUESTIONS and domain not in self.graphs_have and self.contradicted:
+                yield f"questions ask about {domain}s, and no scene graph has any. Objects list them as `{domain}s`"
         if (coverage := self.coverage) and len(self.chance_overlaps) >= FEWEST_QUESTIONS:
+            mistake, matched = self.misread.most_common(1)[0]
+            if matched / coverage["objects"] > coverage["matched"] + CLEARLY_MORE:
+                yield f"the scene graphs' boxes match the regions far better {mistake}. Mend them"
+                return
             by_chance = np.mean(self.overlaps) <= LEAST_LEAD * np.mean(self.chance_overlaps)
             if coverage["found"] < LEAST_FOUND and by_chance:
                 yield (
@@ -103,6 +122,16 @@ class Agreement:
                     "no more than with another "
                     "image's regions. Check that graphs and regions have the same image ids, and boxes in pixels"
                 )
+
+
+def _misreadings(boxes: np.ndarray, scene: Scene, regions: Regions) -> dict[str, np.ndarray]:
+    """The boxes, as fractions, under each common mistake."""
+    pixels, size = boxes * np.tile(scene.size, 2), np.tile([regions.width, regions.height], 2)
+    return {
+        "with x and y exchanged": pixels[:, [1, 0, 3, 2]] / size,
+        "at the regions' width and height than at the graphs' own": pixels / size,
+        "as left, top, width, height": np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+    }
 
 
 def _starting_objects(example: Example, taught: StepTruths) -> set[SceneObject]:

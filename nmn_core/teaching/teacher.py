@@ -16,6 +16,7 @@ class StepTruths(NamedTuple):
 
 class Teacher:
     def __init__(self, modules: Mapping[str, ModuleSpec]) -> None:
+        self.modules = modules
         self.bodies = {name: load(spec.symbolic) for name, spec in modules.items() if spec.symbolic}
         self.choices = {name: registry().get(ValueTypeSpec, spec.output).choices for name, spec in modules.items()}
 

@@ -13,8 +13,9 @@ from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import settings_of
 from nmn_core.training.callback import Callback, Progress
-from nmn_schemas import CallbackSpec, RunConfig
+from nmn_schemas import CallbackSpec, NmnError, RunConfig, suggest
 
+MOMENTS = ("on_start", "on_update", "on_epoch", "on_end")
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set)}
 
 
@@ -26,6 +27,10 @@ def callback_specs(config: RunConfig) -> list[CallbackSpec]:
 class Callbacks:
     def __init__(self, config: RunConfig, hardware: Hardware) -> None:
         built = {spec.name: load(spec.callback)(settings_of(spec, config)) for spec in callback_specs(config)}
+        for name, callback in built.items():
+            for hook in dir(callback):
+                if hook.startswith("on_") and hook not in MOMENTS and callable(getattr(callback, hook)):
+                    raise NmnError(f"The callback {name!r} has {hook}, which is never called. {suggest(hook, MOMENTS)}")
         self.named: dict[str, Callback] = {
             name: each for name, each in built.items() if hardware.is_main or each.every_process
         }
@@ -40,7 +45,7 @@ class Callbacks:
         tensors: dict[str, Tensor] = {}
         memory: dict[str, Any] = {name: {} for name in self.named}
         for name, callback in self.named.items():
-            for attribute, value in vars(callback).items():
+            for attribute, value in _attributes(callback).items():
                 with suppress(TypeError):  # An open file and the like are for `on_start` to make again.
                     memory[name][attribute] = _packed(value, tensors)
         return memory, tensors
@@ -48,7 +53,18 @@ class Callbacks:
     def restore(self, memory: dict[str, Any], tensors: Mapping[str, Tensor], device: torch.device) -> None:
         for name, callback in self.named.items():
             for attribute, value in memory.get(name, {}).items():
-                setattr(callback, attribute, _unpacked(value, tensors, device, vars(callback).get(attribute)))
+                setattr(callback, attribute, _unpacked(value, tensors, device, getattr(callback, attribute, None)))
+
+
+def _attributes(callback: Callback) -> dict[str, Any]:
+    """With the lists and the like of its class, which its methods can change in place."""
+    shared = {name: value for kind in reversed(type(callback).__mro__) for name, value in vars(kind).items()}
+    changeable = {
+        name: value
+        for name, value in shared.items()
+        if isinstance(value, list | dict | set | deque | Tensor) and not name.startswith("__")
+    }
+    return changeable | vars(callback)
 
 
 def _packed(value: Any, tensors: dict[str, Tensor]) -> Any:

@@ -27,6 +27,8 @@ class Position(BaseModel):
     metrics: list[dict[str, Any]] = []  # per finished epoch
     stopped: bool = False  # by a callback
     callbacks: dict[str, Any] = {}  # what each remembers
+    frozen: list[str] = []  # the weights that a callback has frozen
+    ideas: dict[str, str] = {}  # a digest of the code of each plugin's loss term and forcing schedule
     behaviour: dict[str, list[float]] = {}
 
 

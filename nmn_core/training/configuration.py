@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nmn_core.base.hardware import Hardware
-from nmn_core.base.lineage import lineage, model_spec
+from nmn_core.base.lineage import lineage, model_spec, own_keys, unless_redeclared
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import Flat, build_config, flatten, normal_key, preset, recorded_settings
 from nmn_core.data.data import Data, find_dataset
@@ -80,7 +80,7 @@ def resolve(layers: list[Flat], data: Data, feature_size: int) -> RunConfig:
     size = DataSize(
         len(questions), len(questions.images), len(questions.answers), len(scenes), feature_size, cross_modal
     )
-    config = build_config(network.defaults(size, data.config), *layers)
+    config = build_config(unless_redeclared(network.defaults(size, data.config), model.name), *layers)
     found = {
         "data": data.location,
         "dataset": data.spec.name,
@@ -139,7 +139,8 @@ def _inherited(asked: RunConfig, hardware: Hardware) -> Flat:
     registry().require(origin for origin in base.origins if origin.kind == DatasetSpec.kind and not other_data)
     registry().require(origin for origin in base.origins if origin.kind not in OF_TRAINING_ALONE)
     for name in ("model", "features", "encoder"):
-        if name in asked.model_fields_set and getattr(asked, name) != getattr(base.config, name):
+        fitting = [spec.name for spec in lineage(asked.model)] if name == "model" else [getattr(asked, name)]
+        if name in asked.model_fields_set and getattr(base.config, name) not in fitting:
             raise NmnError(
                 f"{asked.init} was trained with --{name} {getattr(base.config, name)}; fine-tuning cannot change that."
             )
@@ -151,7 +152,7 @@ def _inherited(asked: RunConfig, hardware: Hardware) -> Flat:
     config["settings"] = {name: own for name, own in config["settings"].items() if name in declared}
     if (copied := base_folder(asked, hardware).parser).exists():
         config["parser"] = str(copied)
-    return flatten(config)
+    return own_keys(flatten(config), asked.model if "model" in asked.model_fields_set else base.config.model)
 
 
 def _replacements(config: RunConfig) -> dict[str, str]:

@@ -26,7 +26,7 @@ from nmn_core.runs.run_folder import RunFolder
 from nmn_core.runs.run_images import RunImages, content_of
 from nmn_core.teaching.guide import DetectorLabels
 from nmn_core.training.configuration import declarations
-from nmn_schemas import LOCAL, FeatureSpec, ModelSpec, RunConfig, Vocabulary, question_tokens
+from nmn_schemas import LOCAL, FeatureSpec, ModelSpec, ModuleSpec, RunConfig, Vocabulary, question_tokens
 from nmn_schemas.run_record import EncoderRecord, RunRecord
 
 RunKind = TypeVar("RunKind", bound=FrozenRun)
@@ -122,15 +122,19 @@ def _vocabulary(
 ) -> Vocabulary:
     rows = training.rows
     trained_steps = np.repeat(training.trained_images[questions.image], questions.step_counts)
-    used = np.zeros(len(questions.words) + 1, bool)
-    for slot in questions.arrays["arguments"].T:  # All at once would take gigabytes on ten million questions.
-        used[slot[trained_steps & (slot >= 0)]] = True
+    used: dict[str, set[str]] = {domain: set(words) for domain, words in base.domains.items()}
+    for module, name in enumerate(questions.modules):
+        steps = np.flatnonzero(trained_steps & (questions.arrays["module"] == module))
+        for place, slot in enumerate(registry().get(ModuleSpec, name).slots):
+            filled = np.unique(questions.arrays["arguments"][steps, place])
+            used.setdefault(slot.domain, set()).update(questions.words[word] for word in filled)
     texts = (questions[row].question for row in rows) if "tokens" in model.reads else ()
     answers = sorted(questions.answers[index] for index in np.unique(questions.answer[rows]))
     own_answers = load(model.network).answers(settings_of(model, training.data.config))
     words = Vocabulary(
         answers=base.answers,
-        words=extended(base.words, sorted(word for word, seen in zip(questions.words, used, strict=False) if seen)),
+        words=extended(base.words, sorted(set().union(*used.values()))),
+        domains={domain: sorted(words) for domain, words in used.items()},
         tokens=extended(base.tokens, sorted({token for text in texts for token in question_tokens(text)})),
         labels=extended(base.labels, labels.words(training.trained_images) if labels else []),
     )

@@ -33,8 +33,8 @@ class Optimizer:
         # One buffer holds all gradients. A module that a batch, or one process, never calls has a zero gradient.
         sizes = [each.numel() for each in self.parameters.values()]
         self.gradient = torch.zeros(sum(sizes), device=hardware.device)
-        for each, part in zip(self.parameters.values(), self.gradient.split(sizes), strict=True):
-            each.grad = part.as_strided(each.shape, each.stride())
+        parts = zip(self.parameters.values(), self.gradient.split(sizes), strict=True)
+        self._gradients = [(each, part.as_strided(each.shape, each.stride())) for each, part in parts]
         groups = [
             {
                 "params": [each for each in self.parameters.values() if each.ndim > 1],
@@ -53,6 +53,9 @@ class Optimizer:
     def update(self, batch: Any, step: int) -> Losses:
         """`batch` is this process's share, if it has one. Returns the losses of the whole batch."""
         self.gradient.zero_()
+        for each, gradient in self._gradients:
+            # With a zero gradient, momentum and decay would go on moving a weight that a callback has frozen.
+            each.grad = gradient if each.requires_grad else None
         losses = (
             Losses(*self.gradient.new_zeros(2, len(self.learner.terms)))
             if batch is None

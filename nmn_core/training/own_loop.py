@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from nmn_core.base.files import atomic, write_text
 from nmn_core.data.data import HELDOUT, Data
@@ -46,6 +46,7 @@ class OwnLoop:
         self.weighed = MultiTaskLoss(
             list(self.objective.terms.values()), config.loss_weights, run.hardware.device, config.balance_modules
         )
+        self._forgotten = list(self.objective.added.parameters())
         self._passes: dict[object, _Pass] = {}
         self._current: _Pass | None = None
         self._learned: dict[int, _Pass] = {}
@@ -84,7 +85,13 @@ class OwnLoop:
         guided = GuidedBatches(run, run.inputs(questions, found), guide, rows, forcing=is_training)
         return _Pass(guided, image_fingerprints(data, found, images), images)
 
+    def parameters(self) -> list[nn.Parameter]:
+        self._forgotten = []
+        return [*self.run.model.parameters(), *self.objective.added.parameters()]
+
     def loss(self, batch: Batch) -> Tensor:
+        if self._forgotten and torch.is_grad_enabled():
+            raise NmnError("A loss term has weights of its own. Give the optimizer `run.parameters()`.")
         if torch.is_grad_enabled() and self._current and id(self._current) not in self._learned:
             self._learned[id(self._current)] = learned = self._current
             known = self.run.images

@@ -24,6 +24,7 @@ class Vocabulary(BaseModel):
 
     answers: list[str] = []
     words: list[str] = []  # the programs' arguments
+    domains: dict[str, list[str]] = {}  # the same, by the domains of the slots that they have filled
     tokens: list[str] = []  # the questions' words, for models that read them
     labels: list[str] = []  # the detector's names and attributes, for the weak teacher
     reserved: list[int] = []  # per slot, the answer that stands for an option which is not among the others

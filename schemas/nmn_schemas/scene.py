@@ -56,7 +56,8 @@ class Scene:
     def __init__(self, graph: SceneGraph, ontology: Ontology | None = None) -> None:
         self.ontology = ontology or Ontology()
         self.image = graph.image
-        scale = (graph.width, graph.height) * 2
+        self.size = (graph.width, graph.height)  # in pixels
+        scale = self.size * 2
         self.objects: list[SceneObject] = []
         for index, each in enumerate(graph.objects):
             left, top, right, bottom = (min(max(x / size, 0.0), 1.0) for x, size in zip(each.box, scale, strict=True))

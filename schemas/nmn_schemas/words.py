@@ -33,8 +33,8 @@ def normal_answer(answer: object) -> str:
 
 
 def bare_answer(answer: str) -> str:
-    """An answer in normal form, less the mark that ends it as a sentence."""
-    return normal_answer(answer.rstrip(".! ") or answer)
+    """An answer in normal form, less an article and the mark that ends it as a sentence."""
+    return normal_answer(re.sub(r"^(an?|the) +(?=\w)", "", answer.rstrip(".! "), flags=re.IGNORECASE) or answer)
 
 
 def normal_id(identifier: object) -> str:

@@ -25,7 +25,7 @@ def picture(tiny_run):
 def test_it_answers_as_predict_does(tiny_run):
     data, predicted = tiny_run.data(), dict(tiny_run.predict())
     for example in list(data.examples("test"))[::8]:
-        asked = tiny_run.ask(example.image, example.question, program=example.program, data=data)
+        asked = tiny_run.execute(example.program, example.image, example.question, data)
         assert asked.answers[0][0] == predicted[example.id]
         assert asked.answer == (None if asked.reason else predicted[example.id])
 

@@ -22,8 +22,9 @@ BOTH = "AnswerLogic(And(Exist(Select[star]), Exist(Select[ring])))"
     [
         ("AnswerLogic(Exist(Select[sqaure]))", "'sqaure'. Did you mean 'square'?"),
         ("QueryAttr[colour](Select[star])", "Did you mean 'color'?"),
+        ("QueryPos[color](Select[star])", "never met 'color' as the axis"),
         ("ChooseAttr[pink, orange](Select[star])", "never met the word 'orange'"),
-        ("ChooseAttr[left, red](Select[star])", "could never be chosen"),
+        ("ChooseName[symbol, star](Select[star])", "could never be chosen"),
     ],
 )
 def test_a_program_that_the_run_cannot_follow_is_refused(nmn, tiny_run, program, said):

@@ -113,3 +113,20 @@ def test_the_first_formats_extractor_is_the_same_as_todays():
     assert (recipe.extractor, recipe.boxes, recipe.settings["backbone"]) == ("detr", False, "/old/resnet")
     assert same_extractor(old, recipe.name) and not same_extractor(old, old.replace("0123", "9999"))
     assert Recipe.parse(old.replace('"detector":"a/detr","regions":36,', "")).boxes
+
+
+def test_another_seed_gives_no_synthesized_id_another_question(nmn, demo_copy, tmp_path):
+    def made(seed):
+        assert nmn("data", "synthesize", demo_copy, "--seed", seed, "--out", tmp_path / str(seed)).code == 0
+        return {each.id: (each.question, each.answer) for each in load_data(tmp_path / str(seed)).examples("train")}
+
+    first, second = made(0), made(1)
+    assert first != second and all(first.get(key, each) == each for key, each in second.items())
+
+
+def test_no_output_replaces_an_input_and_score_takes_only_the_datas_settings(nmn, tiny_run, demo_copy):
+    for out in (tiny_run.path / "run.json", demo_copy / "test.questions.jsonl"):
+        assert (
+            "is part of the run" in nmn("predict", tiny_run.path, "--data", demo_copy, "--out", out, "--overwrite").err
+        )
+    assert "no effect" in nmn("score", "any.json", "--data", demo_copy, "--split", "test", "--set", "demo.seed=3").err

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from conftest import ON_FOLDER, sets
-from nmn_core import Regions, load_data, write_regions
+from nmn_core import Regions, load_data, train, write_regions
 from nmn_schemas import NmnError
 from plugin_tools import plugin_text
 from programs import rewrite_lines
@@ -119,3 +119,27 @@ def test_a_bug_in_a_converter_is_the_plugins_and_not_the_datas(site, nmn, tmp_pa
     (tmp_path / "train_balanced_questions.json").write_text(json.dumps({"1": {"imageId": "a", "semantic": steps}}))
     refused = nmn("data", "check", tmp_path, "--modules", "Select")
     assert refused.code == 1 and "of the plugin 'buggy' failed" in refused.err and "question '1'" not in refused.err
+
+
+def each_object(change):
+    return lambda graph: graph | {"objects": [each | change(each) for each in graph["objects"]]}
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda graph: graph | {"width": 200, "height": 200}, "at the regions' width and height"),
+        (each_object(lambda each: {"box": [each["box"][at] for at in (1, 0, 3, 2)]}), "x and y exchanged"),
+        (each_object(lambda each: {"relationships": each.get("relations", {}), "relations": {}}), "as `relations`"),
+    ],
+)
+def test_graphs_in_another_convention_are_refused(nmn, demo_copy, change, said):
+    rewrite_lines(demo_copy / "train.scenes.jsonl", change)
+    checked = nmn("data", "check", demo_copy)
+    assert checked.code == 1 and said in " ".join((checked.out + checked.err).split())
+
+
+def test_a_misnamed_file_of_graphs_is_refused(demo_copy, tmp_path):
+    (demo_copy / "train.scenes.jsonl").rename(demo_copy / "train.scene.jsonl")
+    with pytest.raises(NmnError, match=r"read from train\.scenes\.jsonl"):
+        train(tmp_path / "run", data=demo_copy, settings=ON_FOLDER)

@@ -189,3 +189,100 @@ def test_the_library_leaves_the_collector_alone():
         "gc.get_threshold() == before"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+MISTAKES = """
+    import torch
+    from nmn_core import Callback, FixedBody, ForcingSchedule, LossTerm
+    class One(Settings):
+        k: float = 0.25
+    class Other(Settings):
+        k: float = 1.0
+    class Flat(ForcingSchedule):
+        def probability(self, epoch, progress, module):
+            return self.settings.k
+    class Term(LossTerm):
+        def forward(self, trace, targets):
+            return trace.values("bool")
+    class Typo(Callback):
+        def on_epoch_end(self, progress): ...
+    """
+
+
+@pytest.mark.parametrize(
+    ("declared", "settings", "said"),
+    [
+        (
+            [
+                'ForcingSpec(name="idea", schedule=Flat, settings=One)',
+                'LossSpec(name="idea", term=Term, settings=Other)',
+            ],
+            {"forcing": "idea", "losses": "idea"},
+            "both have settings",
+        ),
+        (['LossSpec(name="idea", term=Term)'], {"losses": "idea"}, "'bool', and this model's give answer, attention"),
+        (['CallbackSpec(name="idea", callback=Typo)'], {"callbacks": "idea"}, "Did you mean 'on_epoch'"),
+        (
+            ['ModelSpec(name="mine", extends="nmn")', 'BodySpec(model="mine", module="Andd", neural=FixedBody)'],
+            {"model": "mine"},
+            "Did you mean 'mine/And'",
+        ),
+    ],
+)
+def test_a_plugins_slip_is_refused_by_the_check_and_by_training(site, tmp_path, declared, settings, said):
+    site.load_text("slips", plugin_text(*declared, code=MISTAKES))
+    with pytest.raises(NmnError, match=said):
+        train(tmp_path / "run", settings=TINY | settings)
+    with pytest.raises(NmnError):
+        check_plugin("slips")
+
+
+def test_an_heirs_own_default_wins_and_it_starts_from_its_parents_run(site, tiny_run):
+    code = "class Own(Settings):\n    width: int = 24"
+    declared = ('ModelSpec(name="narrow", extends="nmn", settings=Own)', 'ModelSpec(name="same", extends="nmn")')
+    site.load_text("heirs", plugin_text(*declared, code=code))
+    assert start_run(TINY_DEMO, features="fasttext", model="narrow").model.parts.width == 24
+    heir = start_run(init=tiny_run.path, model="same")
+    assert torch.equal(heir.model.parts.regions.weight, tiny_run.model.parts.regions.weight)
+
+
+def test_a_frozen_layer_stays_put_also_when_resumed_and_the_last_word_is_the_callbacks(site, tmp_path):
+    code = """
+        import os, torch
+        from nmn_core import Callback
+        class Freeze(Callback):
+            seen = []
+            def on_epoch(self, progress):
+                layer = progress.model.parts.regions
+                self.seen.append(layer.weight.sum().item())
+                if progress.epoch == 1:
+                    layer.requires_grad_(False)
+            def on_update(self, progress):
+                if progress.epoch == 2 and not (progress.folder / "stopped").exists():
+                    (progress.folder / "stopped").touch()
+                    self.seen.clear()
+                    raise KeyboardInterrupt
+            def on_end(self, progress):
+                progress.model.parts.regions.bias.data.fill_(len(self.seen) + 10 * len(set(self.seen)))
+        """
+    site.load_text("freeze", plugin_text('CallbackSpec(name="freeze", callback=Freeze)', code=code))
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "run", settings=TINY | {"epochs": 4, "callbacks": "freeze"})
+    assert train(tmp_path / "run", resume=True).model.parts.regions.bias.unique().tolist() == [14]
+
+
+def test_an_edited_loss_does_not_resume_and_its_weights_join_an_own_loop(site, tmp_path):
+    stopping = IDEAS.replace("progress.stop()", "raise KeyboardInterrupt")
+    site.load_text("ideas", plugin_text(*DECLARED, code=stopping))
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "run", settings=TINY | {"epochs": 8, "losses": "learned", "callbacks": "patient"})
+    site.load_text("ideas", plugin_text(*DECLARED, code=IDEAS.replace("** 2", "** 4")))
+    with pytest.raises(NmnError, match="loss term 'learned' has been edited"):
+        train(tmp_path / "run", resume=True)
+    site.load_text("ideas", plugin_text(*DECLARED, code=IDEAS.replace("** 2", "** 2  # squared")))
+    train(tmp_path / "run", resume=True)
+
+    run = start_run(TINY, losses="learned")
+    with pytest.raises(NmnError, match=r"run\.parameters"):
+        run.loss(next(run.batches()))
+    assert len(run.parameters()) == len(list(run.model.parameters())) + 1 and run.loss(next(run.batches())) > 0

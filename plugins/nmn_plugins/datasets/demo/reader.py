@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nmn_core import DatasetOptions, cached, code_stamp, write_regions
-from nmn_core.kit import JsonlLayout, Synthesizer, digest, say, text_hash, track
+from nmn_core.kit import JsonlLayout, Synthesizer, say, text_hash, track
 from nmn_plugins.datasets.demo import DemoSettings
 from nmn_plugins.datasets.demo.detector import EXTRACTOR, detect
 from nmn_plugins.datasets.demo.world import draw_scene, render
@@ -71,9 +71,9 @@ class Demo(Jsonl):
             yield from own.questions(scene, settings.questions, "".join(tags))
         for name in (name for name in added if modules[name].symbolic and settings.module_questions):
             synthesizer = Synthesizer(modules, worded, (settings.seed, split, name), using=name)
-            prefix = f"{''.join(tags)}{name}-{digest(added, settings.module_questions)[:4]}-"
+            prefix = f"{''.join(tags)}{name}-"
             for scene in track(scenes, f"Asking with {name}", len(scenes)):
-                yield from synthesizer.questions(scene, settings.module_questions, prefix)
+                yield from synthesizer.named_by_content(scene, settings.module_questions, prefix)
 
 
 def _wording(spec: ModuleSpec) -> list[Any]:

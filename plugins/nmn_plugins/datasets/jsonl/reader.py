@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,7 +29,12 @@ class Jsonl(OwnData):
         return self._read(self.layout.questions(split), self._example)
 
     def scenes(self, split: str) -> Iterator[SceneGraph]:
-        return self._read(self.layout.scenes(split), SceneGraph.model_validate_json)
+        wanted = self.layout.scenes(split)
+        others = {path.name: path for path in self.root.glob("*.json*") if path.name.startswith(f"{split}.")}
+        for name in [] if wanted.exists() else get_close_matches(wanted.name, others, cutoff=0.85):
+            if "question" not in name:
+                self.problem(others[name], "its name", NmnError(f"scene graphs are read from {wanted.name}. Rename it"))
+        return self._read(wanted, SceneGraph.model_validate_json)
 
     def credit(self, example: Example, prediction: str) -> float:
         return vqa_accuracy(example.answers, prediction)

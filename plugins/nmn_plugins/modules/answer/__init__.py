@@ -18,6 +18,9 @@ def options(**fields: Any) -> tuple[Slot, Slot]:
     return Slot(name="first", option=True, **fields), Slot(name="second", option=True, **fields)
 
 
+WORDS = "(?!(yes|no|nan)$).+"  # pandas writes a missing answer as "nan"
+
+
 @hookimpl
 def nmn_register(register: Register) -> None:
     relations = options(
@@ -74,8 +77,10 @@ def nmn_register(register: Register) -> None:
             "what do the {0} and the {1} have in common",
             symmetric=True,
         ),
-        unary("QueryName", "The input's name.", "what is the {0} called"),
-        unary("QueryAttr", "The input's attribute of this type.", "what {type} is the {0}", slots=(TYPE,)),
+        unary("QueryName", "The input's name.", "what is the {0} called", answers=WORDS),
+        unary(
+            "QueryAttr", "The input's attribute of this type.", "what {type} is the {0}", slots=(TYPE,), answers=WORDS
+        ),
         unary(
             "QueryPos",
             "The side of the image that the input is on.",

@@ -41,6 +41,8 @@ class Attention(ValueType):
         listed = [] if text.lower() in ("", "none") else [each.strip() for each in text.split(",")]
         if not all(each.isdecimal() and int(each) < len(like) for each in listed):
             raise ValueError(f"an attention is `none`, or regions from 0 to {len(like) - 1}, such as 0,2")
+        if len(set(listed)) < len(listed):
+            raise ValueError("it names a region twice. List the regions' numbers, or from Python give floats for each")
         return torch.zeros_like(like).index_fill(0, torch.tensor(list(map(int, listed)), dtype=torch.long), 1)
 
     def show(self, value: Tensor, answers: Sequence[str]) -> Display:
