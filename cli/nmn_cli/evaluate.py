@@ -84,6 +84,8 @@ def predict(
     """Answer a split's questions. They need no answers, object ids or scene graphs, and with --parser no programs."""
     if out.is_dir():
         raise NmnError(f"{out} is a folder. Give --out a file, such as {out / 'predictions.json'}.")
+    if out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl"):
+        raise NmnError(f"Predictions are one JSON list. Give --out {out.with_suffix('.json')}.")
     if out.exists() and not overwrite and not resume:
         raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
     from nmn_core.runs.parser_loading import load_parser

@@ -39,6 +39,8 @@ def clean_cache(data: str | None = None, kinds: Collection[str] = ()) -> tuple[l
         for kind in set(kinds) - (present := {each.kind for each in entries}):
             raise NmnError(f"The cache holds nothing of the kind {kind!r}. {suggest(kind, present)}".strip())
         places = data and {data, os.path.abspath(Path(data).expanduser())}  # noqa: PTH100
+        if places and not any(each.data in places for each in entries):
+            raise NmnError(f"The cache holds nothing for {data}. `nmn cache list` shows what it has.")
         chosen = [each for each in entries if (not places or each.data in places) and (not kinds or each.kind in kinds)]
         removed = [each for each in chosen if not each.in_use]
         for path in (path for each in removed for path in each.paths):

@@ -83,8 +83,8 @@ def unless_redeclared(defaults: Mapping[str, Any], model: str) -> dict[str, Any]
     networks = [load(model_spec(spec.name).network) for spec in line]
     heirs = [
         spec
-        for spec, own, parents in zip(line, networks, networks[1:], strict=False)
-        if spec.settings and own.defaults.__func__ is parents.defaults.__func__
+        for spec, parent, own, parents in zip(line, line[1:], networks, networks[1:], strict=False)
+        if spec.settings not in (None, parent.settings) and own.defaults.__func__ is parents.defaults.__func__
     ]
     redeclared = {f"{line[0].name}.{field}" for spec in heirs for field in get_annotations(spec.settings or Settings)}
     return {key: value for key, value in own_keys(defaults, model).items() if key not in redeclared}

@@ -91,7 +91,10 @@ def _compare(step: InspectedStep, handler: ValueType, target: Tensor, answers: S
         true = max(step.teacher.regions, default=0) > 0.5
         step.teacher = replace(step.teacher, text=step.teacher.region_text(with_shares=False))
         attends = max(step.display.regions or [0]) > 0.5
-        step.agrees = bool(step.agrees and attends) if true else not attends
+        if not true:
+            step.agrees = not attends
+        elif step.agrees and not attends:
+            step.agrees = None  # Its best region is a true one, which `eval` counts as right, but it is faint.
     elif certain := [label for label, share in step.teacher.bars if share == 1]:
         step.teacher = replace(step.teacher, text=", ".join(certain))
 

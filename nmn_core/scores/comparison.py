@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from os.path import commonprefix
 from statistics import fmean, stdev
 from typing import Any, Self
 
@@ -46,6 +47,10 @@ class Outcome:
         predictions = scored.predictions()
         settings = flatten(run.config.model_dump(mode="json", exclude=set(_INCIDENTAL)))
         settings["training questions"] = run.record.training_questions[:8]
+        if run.blind is None:  # A built-in run has had no training.
+            settings = {
+                key: value for key, value in settings.items() if key.startswith(("model", "parser", "settings"))
+            }
         if run.record.own_loop:
             settings["own loop"] = name
         seen = scored.seen()
@@ -83,7 +88,11 @@ class Comparison:
         self.groups = _grouped(outcomes)
         leaders = [outcomes[group[0]] for group in self.groups]
         self.differing = _differing([each.settings for each in leaders])
-        self.names = [names[each.name] for each in leaders] if names else _names(leaders)
+        self.names = (
+            [names[each.name] for each in leaders]
+            if names
+            else _names([[outcomes[at] for at in group] for group in self.groups])
+        )
 
     def disagreements(self) -> list[str]:
         """The ids of the questions that the first two runs answer differently."""
@@ -194,9 +203,11 @@ def _differing(settings: list[Flat]) -> list[str]:
     return [key for key in differing if key != "training questions"] or differing
 
 
-def _names(leaders: list[Outcome]) -> list[str]:
-    """A group goes by its first run."""
-    names = [each.name for each in leaders]
+def _names(groups: list[list[Outcome]]) -> list[str]:
+    """A group goes by what its runs' names share, as in runs/soft-*."""
+    names = [
+        group[0].name if len(group) == 1 else f"{commonprefix([each.name for each in group])}*" for group in groups
+    ]
     return [name if names.index(name) == at else f"{name} ({at + 1})" for at, name in enumerate(names)]
 
 

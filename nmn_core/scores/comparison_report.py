@@ -133,7 +133,16 @@ def write_comparison_figure(path: Path, summary: dict[str, Any]) -> None:
             upper.plot(values.mean(), place, "|", color="black", markersize=16)
         for place, each in enumerate(differences.values()):
             lower.plot(100 * each["difference"], place, "o", color="C1")
-            if each["low"] is not None:
+            if each["low"] is None:
+                lower.annotate(
+                    "no interval",
+                    (100 * each["difference"], place),
+                    (0, 6),
+                    textcoords="offset points",
+                    ha="center",
+                    fontsize=7,
+                )
+            else:
                 lower.hlines(place, 100 * each["low"], 100 * each["high"], color="C1")
         lower.axvline(0, color="gray", linewidth=0.8)
         labelled = [
@@ -148,4 +157,4 @@ def write_comparison_figure(path: Path, summary: dict[str, Any]) -> None:
             panel.set_yticks(range(len(names)), names)
             panel.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
         with atomic(path) as scratch:
-            figure.savefig(scratch, format=path.suffix.lower()[1:], dpi=200)
+            figure.savefig(scratch, format=path.suffix.lower()[1:], dpi=200, bbox_inches="tight")

@@ -95,7 +95,7 @@ def score_file(path: Path, data: Data, split: str) -> dict[str, Any]:
             f"{gained:,} prediction(s) match only without their punctuation. Without it, "
             f"{bare.mean():.2%} of the {len(ids):,} are right."
         )
-    elif set(questions.answers).isdisjoint(map(bare_answer, given)):
+    elif not bare.any() and set(questions.answers).isdisjoint(map(bare_answer, given)):
         note = (
             f"No prediction, such as {given[0][:60]!r}, is among the split's answers, such as {questions.answers[0]!r}."
         )

@@ -67,6 +67,6 @@ def _difference(observed: float, samples: np.ndarray) -> Difference:
     p_value = min(1.0, 2 * (against + 1) / (SAMPLES + 1))
     tail = int((1 - LEVEL) / 2 * (SAMPLES + 1)) - 1 - int(empty.sum())
     ordered = np.sort(samples[~empty])
-    if tail < 0:
+    if tail < 0 or ordered[0] == ordered[-1]:  # Images that all agree show no spread, which is not certainty.
         return Difference(observed, None, None, p_value)
     return Difference(observed, float(ordered[tail]), float(ordered[-1 - tail]), p_value)

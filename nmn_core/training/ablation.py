@@ -1,5 +1,6 @@
 """`nmn ablate`: trains every row of a model's tables, or of a grid of settings, over several seeds."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -74,6 +75,8 @@ def ablate(
     hardware, folder = Hardware(asked.device, asked.precision), AblationFolder(Path(out))
     stored = full_request(folder, stored, resume)
     request = AblationRequest.read(stored)
+    if any(folder.path.glob("*/seed-*")):
+        _require_same_rows(folder, request)
     spec = _sweep(request) if request.vary else _tables_of(build_config(request.settings).model)
     runs, tables = _plan(folder.path, request, spec, hardware)
     for path, own in runs.items():
@@ -94,6 +97,15 @@ def ablate(
         if hardware.is_main:
             write_report(folder.path, summary)
     return summary
+
+
+def _require_same_rows(folder: AblationFolder, request: AblationRequest) -> None:
+    """More values and seeds may join, but the tables must lose no run that they had."""
+    before = AblationRequest.read(json.loads(folder.request.read_bytes()))
+    same_keys = before.vary.keys() == request.vary.keys()
+    kept = same_keys and all({*map(str, before.vary[key])} <= {*map(str, request.vary[key])} for key in before.vary)
+    if not kept or request.seeds < before.seeds:
+        raise NmnError(f"--resume can only add values and seeds to the grid of {folder.path}. Choose another --out.")
 
 
 def _tables_of(model: str) -> AblationSpec:

@@ -38,9 +38,8 @@ def test_the_teachers_regions_are_the_true_objects(tiny_run, explanation):
         if true and first.teacher:
             taught = each.boxes[np.array(first.teacher.regions) > 0.5] * graph.width
             assert len(taught) and (overlaps(taught, np.array(true)).max(axis=1) > 0.3).all()
-            assert first.agrees == bool(
-                first.teacher.regions[int(first.value.argmax())] == 1 and first.value.max() > 0.5
-            )
+            lands = first.teacher.regions[int(first.value.argmax())] == 1
+            assert first.agrees == (None if lands and first.value.max() <= 0.5 else lands)
             checked += 1
         assert each.steps[-1].teacher.text == each.example.answer
     assert checked > 10

@@ -319,3 +319,13 @@ def test_a_table_with_programs_and_regions_trains_predicts_and_scores(tmp_path, 
     assert scores["questions"] == len(images_in(tmp_path, "test"))
     assert scores["accuracy"] == nmn("eval", run, "--json").json["accuracy"]
     assert nmn("plugins", "check", "table", "--data", tmp_path).code == 0
+
+
+def test_splits_under_another_heading_count_and_a_mangled_fraction_is_refused(tmp_path):
+    (tmp_path / "images").mkdir()
+    table = "image,question,answer,Train/Test\na,How full?,{},Test\nb,How full?,no,Test\nc,How full?,no,Train\n"
+    (tmp_path / "questions.csv").write_text(table.format("1/2"))
+    assert [each.image for each in load_data(tmp_path).examples("test")] == ["a", "b"]
+    (tmp_path / "questions.csv").write_text(table.format("02-Jan"))
+    with pytest.raises(NmnError, match="into the date"):
+        list(load_data(tmp_path).examples("test"))

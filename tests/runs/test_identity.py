@@ -42,7 +42,19 @@ def test_no_setting_of_the_demo_gives_an_id_another_question(change):
 
 
 def test_seen_data_follows_the_images_content(nmn, tiny_run, tmp_path):
-    assert nmn("data", "synthesize", "demo", *sets(TINY_DEMO), "--per-image", 2, "--out", tmp_path / "again").code == 0
+    assert (
+        nmn(
+            "data",
+            "synthesize",
+            "demo",
+            *sets({"demo.images": 40, "demo.test_images": 8}),
+            "--per-image",
+            2,
+            "--out",
+            tmp_path / "again",
+        ).code
+        == 0
+    )
     assert "was trained on" in tiny_run.evaluate("test", tmp_path / "again")["seen"]
 
     def same_ids(seed):

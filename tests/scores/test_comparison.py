@@ -11,6 +11,7 @@ from PIL import Image
 from conftest import TINY, TINY_DEMO, sets
 from nmn_core import ablate, load_run, train
 from nmn_core.scores.significance import paired_differences
+from nmn_schemas import NmnError
 from pages import shown_ids
 from plugin_tools import plugin_text
 
@@ -120,3 +121,9 @@ def test_details_of_predictions(nmn, tiny_run, tmp_path):
             trace.example.answer,
         )
         assert (record["prediction"], record["confidence"]) == (trace.answer, pytest.approx(trace.confidence, abs=0.02))
+
+
+def test_resuming_cannot_drop_a_sweeps_rows(sweep):
+    for vary in ({"nmn.width": [16, 64]}, {"clip": [1, 2]}):
+        with pytest.raises(NmnError, match="can only add"):
+            ablate(sweep[0], resume=True, vary=vary)

@@ -106,13 +106,13 @@ def test_two_processes_make_the_updates_of_one_and_stop_together(ideas, tmp_path
 
 @pytest.mark.parametrize("model", ["nscl", "classic-nmn"])
 def test_they_work_with_other_modular_models(ideas, tmp_path, model):
+    ideas.load_text("ideas", plugin_text(*DECLARED, code=IDEAS.replace('"boolean"', '"answer"')))
     settings = TINY_DEMO | {"model": model, "synthesize": 0, "epochs": 1, "losses": "learned", "callbacks": "csv-log"}
     guided = {"teacher_forcing": True, "forcing": "inverse-sigmoid"} if model == "nscl" else {}
     run = train(tmp_path / "run", settings=settings | guided)
     (epoch,) = run.folder.read_metrics()
-    assert (run.path / "log.csv").exists() and (epoch["forcing"] > 0) == (
-        epoch["losses"].get("learned", 0) > 0
-    ) == bool(guided)
+    assert (run.path / "log.csv").exists() and epoch["losses"]["learned"] > 0
+    assert (epoch["forcing"] > 0) == bool(guided)
 
 
 @pytest.mark.parametrize(

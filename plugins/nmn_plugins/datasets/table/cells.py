@@ -12,11 +12,14 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # 2.000 may be two thousand.
 _FORMULA_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _LIST = re.compile(r"""\[\s*["'].*\]""")
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_MADE_A_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")  # what a spreadsheet saves for 1/2 or 3-4
+USUAL_SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
 
 
 def text_of(cell: Any) -> str:
-    if not isinstance(cell, str):
+    if not isinstance(cell, str) or _MADE_A_DATE.fullmatch(cell.strip()):
         raise NmnError(
             f"the spreadsheet has turned a cell into the date or time {cell}. Format the column as text, and retype it"
         )

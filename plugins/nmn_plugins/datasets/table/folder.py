@@ -5,11 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from nmn_plugins.datasets.table import TABLES
-from nmn_plugins.datasets.table.cells import split_of
+from nmn_plugins.datasets.table.cells import USUAL_SPLITS, split_of
 from nmn_plugins.datasets.table.sheet import Sheet, sheets_in
 from nmn_schemas import NmnError
 
-USUAL_SPLITS = ("train", "val", "test")
 WHOLE = "questions"  # stands for the split of a table that holds them all
 
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from nmn_plugins.datasets.table.cells import USUAL_SPLITS, split_of
 from nmn_plugins.datasets.table.rows import Row, Rows, sheet_names, sheet_rows, text_rows
 from nmn_schemas import NmnError
 
@@ -32,7 +33,7 @@ class Sheet:
 
     path: Path
     title: str | None  # in a workbook
-    read: Callable[[], Rows]
+    read: Callable[..., Rows]
     header_row: int  # from 1
     header: Row
 
@@ -42,6 +43,19 @@ class Sheet:
         for place in self.columns.values():
             if headings.count(headings[place]) > 1:
                 raise NmnError(f"{self} has two columns named {self.header[place].strip()!r}. Rename or remove one.")
+        if "split" not in self.columns and (found := self._column_of_splits()) is not None:
+            self.columns["split"] = found
+
+    def _column_of_splits(self) -> int | None:
+        """Under any heading, such as "Train/Test", a column that names only splits says where each row belongs."""
+        with closing(self.read(lenient=True) if self.title is None else self.read()) as rows:
+            first = list(islice(rows, self.header_row, self.header_row + HEADER_WITHIN))
+        for place in sorted(set(range(len(self.header))) - set(self.columns.values())):
+            cells = {cell for row in first if row != self.header for cell in row[place : place + 1] if _is_filled(cell)}
+            with suppress(NmnError):
+                if cells and set(map(split_of, cells)) <= set(USUAL_SPLITS):
+                    return place
+        return None
 
     def __str__(self) -> str:
         return str(self.path) if self.title is None else f"{self.path}, sheet {self.title!r}"
