@@ -18,7 +18,6 @@ from nmn_schemas import question_tokens
 MOST_WORDS = 8000
 MASKED = 0.15
 IGNORED = -100
-LENGTHS = 4
 
 
 def local_tokenizer(corpus: Corpus) -> Any:
@@ -62,12 +61,9 @@ def pretrain(
     hardware: Hardware,
 ) -> None:
     """`loss` takes the rows of a batch."""
-    steps = settings.steps or int(np.clip(len(corpus.rows) // settings.batch_size, 300, 50_000))
+    steps = settings.steps or int(np.clip(2 * len(corpus.rows) // settings.batch_size, 300, 50_000))
 
     def batch_loss() -> Tensor:
-        # Questions of like length waste little on padding.
-        drawn = corpus.rows[torch.randint(len(corpus.rows), (LENGTHS * settings.batch_size,)).numpy()]
-        by_length = sorted(drawn, key=lambda row: len(corpus.questions[row].question))
-        return loss(np.reshape(by_length, (LENGTHS, -1))[int(torch.randint(LENGTHS, ()))])
+        return loss(corpus.rows[torch.randint(len(corpus.rows), (settings.batch_size,)).numpy()])
 
     fit_encoder(folder, model, batch_loss, steps, settings.learning_rate, hardware)
