@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core import RegionCall, logit
+from nmn_core import logit
 from nmn_core.kit import EPSILON
 from nmn_plugins.models.nscl.bodies import expected
 from nmn_plugins.models.open_nmn.answers import Recall
@@ -57,6 +57,7 @@ class QueryAttr(nn.Module):
         members = torch.where(is_listed, listed, kind)
         counts = call.remembered()
         logits = self._seen(call, attention, members) + self._expected(call, members, kind, counts)
+        logits = logits - call.parts.caution * ~(answers.among(members) & answers.listed)
         logits = logits.masked_fill(~answers.nameable, EXCLUDED)
         if not self.asks_name:
             # For a type such as brand, of which no value is known, the best of all attributes would be no answer.
@@ -199,5 +200,5 @@ class Count(answer.Count):
         super().__init__(parts)
         self.members = parts.shared("members", ClearMembers)
 
-    def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        return super().forward(call, self.members(call.boxes, attention))
+    def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        return super().number(boxes, self.members(boxes, attention))

@@ -23,6 +23,9 @@ from nmn_plugins.models.open_nmn.word_lists import word_lists
 from nmn_schemas import NmnError, RunConfig
 
 LARGEST_COUNT = 20
+# A few pictures bring stray answers, and too few updates to learn how rare those are.
+FEW_IMAGES = 100
+CAUTION = 2.5
 UNTRAINED_FOUND_ABOVE = 0.1  # a trained run measures its own
 MEASURED_QUESTIONS = 256
 
@@ -72,7 +75,8 @@ class OpenNetwork(ModularModel):
     def prepare(self, inputs: Inputs, rows: np.ndarray) -> None:
         self.word_lists_hash.fill_(self._lists_now)
         self.parts.memory.learn(inputs, rows)
-        if not self.parts.region_scale.any():
+        if not self.parts.region_scale.any():  # Fine-tuning keeps what the first training set.
+            self.parts.caution.fill_(CAUTION if len(inputs.questions.images_of(rows)) < FEW_IMAGES else 0.0)
             regions = inputs.batch(rows[:: 1 + len(rows) // MEASURED_QUESTIONS]).regions
             assert regions
             self.parts.measure_regions(regions.features[regions.mask].float())

@@ -21,6 +21,7 @@ class OpenParts(RegionParts):
     categories: Tensor  # (categories, concepts)
     centre: Tensor  # (size,) the mean word
     answer_text: Tensor  # (answers, size), centred
+    caution: Tensor  # logits taken off an answer that no list gives for the question
     region_mean: Tensor
     region_scale: Tensor  # zero until training has measured it
 
@@ -36,6 +37,7 @@ class OpenParts(RegionParts):
         categories = [lexicon.mask(lexicon.members(category)) for category in word_lists(None).names]
         self.register_buffer("categories", torch.stack(categories).float(), persistent=False)
         self.register_buffer("centre", self.extractor.words(self.extractor.names).mean(dim=0), persistent=False)
+        self.register_buffer("caution", torch.tensor(0.0))
         self.register_buffer("region_mean", torch.zeros(blueprint.region_size))
         self.register_buffer("region_scale", torch.zeros(blueprint.region_size))
         self.text_size = len(self.centre)
