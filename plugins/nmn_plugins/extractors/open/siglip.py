@@ -18,6 +18,7 @@ SHARED_PATCHES = 2  # between neighbouring tiles
 class Siglip(Towers):
     role = "encoder"
     architectures = {"siglip": "SiglipModel"}
+    tokenizer_class = "PreTrainedTokenizerFast"  # The first SigLIP's own class needs the sentencepiece library.
 
     @torch.no_grad()
     def words(self, words: list[str]) -> Tensor:

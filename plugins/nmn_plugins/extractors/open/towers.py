@@ -20,6 +20,7 @@ class Towers(ABC):
 
     role: str  # the setting that names it
     architectures: dict[str, str]  # the class in transformers, by the model's type
+    tokenizer_class = "AutoTokenizer"
 
     def __init__(self, name: str, hardware: Hardware) -> None:
         self.hardware = hardware
@@ -37,7 +38,8 @@ class Towers(ABC):
     def tokenizer(self) -> Any:
         folder = self.pretrained.path
         with self.pretrained.loading():
-            tokenizer = quiet_transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            kind = getattr(quiet_transformers(), self.tokenizer_class)
+            tokenizer = kind.from_pretrained(folder, trust_remote_code=False)
             # Without its files, transformers makes a tokenizer to which every word is unknown.
             if tokenizer.vocab_size <= len(tokenizer.all_special_tokens):
                 raise NmnError("it has no tokenizer; save the model's processor into the same folder")
