@@ -4,6 +4,7 @@ import codecs
 import errno
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -133,6 +134,12 @@ def _stream_json(path: Path, parse: Any) -> Iterator[Any]:
                 yield record
                 count += 1
         except (ijson.JSONError, UnicodeDecodeError) as error:
+            if file_kind(path) is None and path.stat().st_size:
+                raise NmnError(
+                    f"{path} seems to be plain text or a table, and nmn reads JSON here. Convert it."
+                ) from error
+            if re.search(r"\b(NaN|Infinity)\b", str(error)):
+                raise NmnError(f"{path} holds NaN or Infinity, which JSON lacks. Write null in their place.") from error
             raise NmnError(
                 f"{path} is cut short or is not UTF-8 JSON, after record {count:,}: {cause_of(error).rstrip('.')}. "
                 "Download or save it again."

@@ -13,6 +13,7 @@ from nmn_core.base.arrays import Arrays
 from nmn_core.base.cache import cache_folder
 from nmn_core.base.console import track
 from nmn_core.data.data import Data
+from nmn_core.data.feature_statistics import odd_split
 from nmn_core.data.ontology import learn_ontology
 from nmn_core.data.pictures import picture_problems
 from nmn_core.data.questions import Questions
@@ -47,6 +48,10 @@ def check_data(config: RunConfig) -> dict[str, Any]:
             )
             for split, (questions, path, bad) in read.items()
         }
+        if not problems:
+            sources = {split: data.dataset.regions([split]) for split in read}
+            problem = odd_split({split: (each, read[split][0].images) for split, each in sources.items() if each})
+            problems += [f"{data.location}: {problem}."] if problem else []
     return {"dataset": data.spec.name, "splits": splits, "problems": list(dict.fromkeys(problems))}
 
 

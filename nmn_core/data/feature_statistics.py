@@ -4,10 +4,12 @@ A few measures are taken of each image. A run keeps the range that they have on 
 must come near that range. The margins are wide, since other kinds of picture move the measures too.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from nmn_core.data.recipe import Recipe
 from nmn_core.data.regions import RegionSource
 
 FITTED_IMAGES = 256
@@ -16,6 +18,7 @@ FEWEST_IMAGES = 4  # Fewer give no range.
 MOST_DIRECTIONS = 32
 MOST_ROWS = 1500
 SCALE_MARGIN = 2.5
+MEDIAN_SCALE_MARGIN = 1.7
 SHARE_MARGIN = 0.25
 
 
@@ -57,6 +60,11 @@ class FeatureStatistics(NamedTuple):
         # One odd picture among many is no sign. A fifth of them is, as where a file was extracted in two ways.
         if sum(map(bool, strays)) > len(strays) // 5:
             return next(filter(None, strays))
+        # The middle of several images varies far less than one image does.
+        scale, scales = np.median(measured[:, 0]), self.measures[:, 0]
+        is_far = max(scale / np.median(scales), np.median(scales) / max(scale, 1e-30)) > MEDIAN_SCALE_MARGIN
+        if min(len(measured), len(scales)) >= FEWEST_IMAGES and is_far and not scales.min() <= scale <= scales.max():
+            return f"their size is about {scale:.3g}, and was {np.median(scales):.3g} in training"
         return None
 
     def _stray(self, scale: float, zeros: float, negatives: float, likeness: float, explained: float) -> str | None:
@@ -74,6 +82,28 @@ class FeatureStatistics(NamedTuple):
         if lows[4] > 2.5 * chance and explained < min(lows[4] / 2, 2 * chance):
             return f"{explained:.0%} of their variation lies where {usual[4]:.0%} of the training features' did"
         return None
+
+
+def odd_split(splits: Mapping[str, tuple[RegionSource, list[str]]]) -> str | None:
+    """The problem, if one split's features are unlike the largest's. A recipe proves that they are not."""
+    if len(splits) < 2:
+        return None
+    largest, *others = sorted(splits, key=lambda split: -len(splits[split][1]))
+    first = splits[largest][0]
+    if Recipe.parse(first.extractor) or (statistics := FeatureStatistics.fit(*splits[largest])) is None:
+        return None
+    for split in others:
+        source, images = splits[split]
+        if (
+            images
+            and source.feature_size == first.feature_size
+            and (difference := statistics.difference(source, images))
+        ):
+            return (
+                f"the features of {split} are not from the extractor of {largest}, as their statistics show: "
+                f"{difference}. One extractor must have made both"
+            )
+    return None
 
 
 def _sample(source: RegionSource, images: list[str], most: int) -> list[np.ndarray]:

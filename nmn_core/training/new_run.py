@@ -5,6 +5,7 @@ from typing import TypeVar
 import numpy as np
 
 from nmn_core.base.cache import digest
+from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load, registry
@@ -26,7 +27,7 @@ from nmn_core.runs.run_folder import RunFolder
 from nmn_core.runs.run_images import RunImages, content_of
 from nmn_core.teaching.guide import DetectorLabels
 from nmn_core.training.configuration import declarations
-from nmn_schemas import LOCAL, FeatureSpec, ModelSpec, ModuleSpec, RunConfig, Vocabulary, question_tokens
+from nmn_schemas import LOCAL, FeatureSpec, ModelSpec, ModuleSpec, NmnError, RunConfig, Vocabulary, question_tokens
 from nmn_schemas.run_record import EncoderRecord, RunRecord
 
 RunKind = TypeVar("RunKind", bound=FrozenRun)
@@ -73,6 +74,8 @@ def new_run(
     )
     labels = DetectorLabels(questions.images, source) if source and config.weak_teacher else None
     vocabulary = _vocabulary(base.vocabulary if base else Vocabulary(), questions, training, labels, model)
+    if features and features.name != LOCAL:
+        _require_known_words(features, vocabulary.words)
     given, rows = training.given, training.given_rows
     blind = BlindBaseline.fit(
         given.arrays["blind_keys"][rows], indices(given.answers, vocabulary.answers)[given.answer[rows]]
@@ -80,6 +83,20 @@ def new_run(
     statistics = FeatureStatistics.fit(source, training.trained) if source else None
     images = _images(training, fingerprints, base)
     return kind(folder, record, vocabulary, images, blind, scaling, statistics, features, hardware)
+
+
+def _require_known_words(features: Features, words: list[str]) -> None:
+    unknown = [word for word in words if not features.encoder.knows(word)]
+    if unknown and len(unknown) == len(words):
+        raise NmnError(
+            f"The encoder {features.name} knows none of the programs' words, such as {unknown[0]!r}. "
+            "Give one for their language, whose keys are plain words."
+        )
+    if unknown:
+        say(
+            f"The encoder has no vector for {len(unknown):,} of the programs' {len(words):,} words, "
+            f"such as {unknown[0]!r}."
+        )
 
 
 def input_digests(training: TrainingSet, found: ImageSource) -> dict[str, str]:

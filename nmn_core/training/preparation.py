@@ -14,6 +14,7 @@ from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import Flat, build_config, settings_of
 from nmn_core.base.weights import load_weights
 from nmn_core.data.data import Data, find_dataset
+from nmn_core.data.feature_statistics import odd_split
 from nmn_core.data.fingerprints import picture_fingerprints
 from nmn_core.data.pictures import required_picture
 from nmn_core.data.questions import Questions
@@ -51,7 +52,7 @@ from nmn_core.training.preflight import (
 )
 from nmn_core.training.resuming import require_same_inputs
 from nmn_core.training.unused_settings import refuse_unused, unused_on_data, unused_settings
-from nmn_schemas import LOCAL, FeatureSpec
+from nmn_schemas import LOCAL, FeatureSpec, NmnError
 from nmn_schemas.run_record import RunRecord
 
 
@@ -204,6 +205,10 @@ class Preparation(Generic[RunKind]):
         if found.regions:
             found.regions.require(training.questions.images)
             require_fitting_regions(self.asked, self.encoder, found.regions.extractor, found.regions.feature_size)
+            if len(data.train_splits) > 1 and not self.record:
+                parts = {split: (found.regions, data.questions(split).images) for split in data.train_splits}
+                if problem := odd_split(parts):
+                    raise NmnError(f"{data.location}: {problem}.")
         if self.record:
             require_same_inputs(self.folder, self.record, training, input_digests(training, found))
         require_agreement(

@@ -9,7 +9,7 @@ from nmn_core import RegionFiles, load_data, write_regions
 from nmn_core.data.feature_statistics import FeatureStatistics
 
 OTHER_DETECTORS = {
-    "scaled": lambda features, random: features * 6,
+    "scaled": lambda features, random: features * 2,
     "other channels": lambda features, random: features[:, random.permutation(features.shape[1])],
     "before the ReLU": lambda features, random: features - features.mean(),
     "other weights": lambda features, random: np.maximum(
@@ -54,3 +54,33 @@ def test_eval_refuses_them_under_the_same_name(nmn, tiny_run, demo_copy, tmp_pat
     refused = nmn(*command)
     assert refused.code == 1 and "statistics show" in refused.err
     assert nmn(*command, "--any-regions").code == 0
+
+
+def test_another_detector_among_the_training_splits_is_refused(nmn, demo_copy, tmp_path):
+    source = RegionFiles([demo_copy / "regions.h5"])
+    images = dict(zip(source.counts, source.read(list(source.counts)), strict=True))
+    for image in filter(lambda image: image.startswith("test"), images):
+        images[image].features = images[image].features[:, ::-1]
+    write_regions(demo_copy / "regions.h5", source.extractor, images.items())
+    trained = nmn(
+        "train", "--data", demo_copy, "--train-split", "train", "--train-split", "test", "--out", tmp_path / "run"
+    )
+    checked = nmn("data", "check", demo_copy, "--json")
+    assert trained.code == checked.code == 1 and "features of test are not from" in trained.err
+    assert "features of test are not from" in checked.out
+
+
+def test_word_vectors_of_another_language_are_refused(nmn, demo_copy, tmp_path):
+    (tmp_path / "keys.vec").write_text("/c/en/red 1 0\n/c/en/star 0 1\n")
+    refused = nmn(
+        "train",
+        "--data",
+        demo_copy,
+        "--features",
+        "fasttext",
+        "--encoder",
+        tmp_path / "keys.vec",
+        "--out",
+        tmp_path / "run",
+    )
+    assert refused.code == 1 and "knows none of the programs' words" in refused.err

@@ -94,6 +94,13 @@ def test_a_question_gets_its_program_and_is_not_declined(english, question, prog
         ("Are all the cups red?", "every object"),
         ("Is the girl not holding a cup?", "negate only attributes"),
         ("Is there no cup?", "negate only attributes"),
+        ("Is this a giraffe, a zebra or a horse?", "two options"),
+        ("Is the star red, green, or cyan?", "two options"),
+        ("Is there another giraffe?", "leaves an object out"),
+        ("Is the bottle between the cup and the brush?", "two ends"),
+        ("Is there a giraffe, and what color is it?", "two questions"),
+        ("Does the bus lack wheels?", "negate only attributes"),
+        ("Is the woman wearing a jacket and a suitcase?", "only one of the two"),
         ("good morning", "English question"),
     ],
 )
@@ -112,6 +119,8 @@ def test_a_declined_question_is_told_why(english, question, reason):
         "Are there both cups and plates?",
         "Which is more colorful, the cup or the bowl?",
         "What time of day is it?",
+        "What shape is the table, square or round?",
+        "Which is larger, the cup or the bowl?",
         "Is there a nest in the forest?",
     ],
 )

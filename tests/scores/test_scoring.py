@@ -85,3 +85,12 @@ def test_a_plugins_own_scores_are_printed(site, nmn, tiny_run, demo_copy):
     site.load_text("own", plugin_text('DatasetSpec(name="mine", reader=Mine, files=("mine.marker",))', code=reader))
     assert "f1: 0.5" in nmn("eval", tiny_run.path, "--data", demo_copy, "--dataset", "mine").out
     assert "Leave out --dataset" in nmn("eval", tiny_run.path, "--dataset", "mine").err
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("id,answer\n1,yes\n", "plain text or a table"), ('[{"questionId": "1", "p": NaN}]', "holds NaN")],
+)
+def test_intact_predictions_of_another_kind_are_not_called_damaged(nmn, demo_copy, tmp_path, text, said):
+    (tmp_path / "answers.txt").write_text(text)
+    assert said in nmn("score", tmp_path / "answers.txt", "--data", demo_copy, "--split", "test").err

@@ -61,8 +61,9 @@ class FoundTables(FoundRegions):
 
     def open(self) -> RegionFiles:
         copies = {table: self._imported(table) for table in self.tables}
-        for pair in combinations([table for table in self.tables if not _splits_of(table)], 2):
-            _require_agreement(*(RegionFiles([copies[table]], [table.path]) for table in pair))
+        for first, second in combinations(self.tables, 2):
+            if _splits_of(first) == _splits_of(second):
+                _require_agreement(*(RegionFiles([copies[table]], [table.path]) for table in (first, second)))
         return RegionFiles(list(copies.values()), [table.path for table in self.tables])
 
     def preview(self) -> RegionPreview:

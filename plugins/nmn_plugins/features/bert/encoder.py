@@ -26,6 +26,9 @@ class Bert(Encoder):
     def preview(cls, path: Path) -> EncoderPreview:
         return transformer.preview(Pretrained(path).require("bert"))
 
+    def knows(self, word: str) -> bool:
+        return self.tokenizer.unk_token not in self.tokenizer.tokenize(word)
+
     def embed(self, texts: list[str], images: list[Regions] | None) -> Embedding:
         pieces = transformer.Pieces(self.tokenizer, texts, self.model.config.max_position_embeddings)
         groups = pieces.groups(TEXTS_AT_ONCE, self.hardware.device)

@@ -50,6 +50,9 @@ class Lxmert(Encoder):
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:
         pretrain_lxmert(folder, corpus, settings, hardware)
 
+    def knows(self, word: str) -> bool:
+        return self.tokenizer.unk_token not in self.tokenizer.tokenize(word)
+
     def embed(self, texts: list[str], images: list[Regions] | None) -> Embedding:
         """Words alone have no image to attend to, so they take the language stack's states."""
         pieces = transformer.Pieces(self.tokenizer, texts, self.model.config.max_position_embeddings)

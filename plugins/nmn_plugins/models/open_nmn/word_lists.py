@@ -33,7 +33,10 @@ def word_lists(own: str | None) -> WordLists:
     for path in [NAMES, WORDS, Path(own)] if own else [NAMES, WORDS]:
         for name, table in _read(path):
             known = getattr(merged, name)
-            for key, words in table.items():
+            for spelt, words in table.items():
+                # "colour" adds to the list "color".
+                meant = merged.aliases.get(spelt, []) if name == "attributes" and spelt not in known else []
+                key = meant[0] if len(meant) == 1 and meant[0] in known else spelt
                 known[key] = list(dict.fromkeys([*words, *known.get(key, [])]))
     if unknown := [layout for layout in merged.layouts if layout not in LAYOUTS]:
         raise NmnError(f"{own} has the layout {unknown[0]!r}. Use one of {', '.join(LAYOUTS)}.")

@@ -74,10 +74,30 @@ LIMITS = (
         'no module checks every object. Ask for an exception, as in "Is there an apple that is not red?"',
         unless=("Common", "And", "Count", "QueryName", "QueryAttr"),
     ),
+    Limit(
+        r"(?:,[^,]*){2}\bor\b|^(?:is|are|was|were|does|do)\b.*,.*\bor\b(?! not)|\bor\b.*\bor\b(?! not)",
+        'the modules choose between two options. Name two, or ask "What ...?"',
+    ),
+    Limit(
+        r"\banother\b|(?<!each )(?<!the )\bother\b|\belse\b|\bbesides\b",
+        'no module leaves an object out. Ask "How many ...?" instead',
+        unless=("RelateAttr",),
+    ),
+    Limit(
+        r"\bbetween\b.*\band\b", "a relation has two ends. Ask about left and right, one at a time", unless=("Common",)
+    ),
+    Limit(r"\band,? (?:if so,? )?(?:what|which|where|who|how)\b|\?.*\w", "these are two questions. Ask one at a time"),
+    Limit(
+        r"\b(?:free|devoid|empty) of\b|\black(?:s|ing)?\b|\b(?:missing|absent)\b",
+        'the modules negate only attributes. Ask whether it is there, as in "Is there a dog?"',
+    ),
 )
 _CONTRACTED = r"(?:is|are|was|were|does|do|has|have|ca)n'?t"
 _NEGATION = re.compile(rf"\b(?:not|no|never|none|nobody|nothing|neither|without|except|{_CONTRACTED})\b")
 _NEGATED_RELATION = re.compile(r"(?:\bnot|n't) (?:\w+ing|on|in|near|behind|under) (?:an?|any|the)\b")
+_SHARED_VERB = re.compile(
+    r"\b(?:\w+ing|has|have) (?:both |either )?(?:an?|the|any) (?:\w+ ){1,2}(?:and|or) (?:an?|the|any)\b"
+)
 _RHETORICAL = re.compile(rf"^{_CONTRACTED}\b|, {_CONTRACTED} \w+\?|\bor (?:not|no)\b")
 _ASKING = re.compile(
     r"\b(?:(?:what|who|where|how|there)s?|which|whom|is|are|was|were|do|does|did|has|have|can|any|or|count|number|name|identify"
@@ -94,6 +114,9 @@ def reason_to_decline(question: str, program: Program) -> str | None:
     literal = without_rhetoric(text)
     if len(_NEGATION.findall(literal)) > modules.count("FilterNot") or _NEGATED_RELATION.search(literal):
         return 'the modules negate only attributes, as in "a cup that is not red". Ask without the negation'
+    relations = sum(module.startswith(("Relate", "VerifyRel")) for module in modules)
+    if relations == 1 and {"And", "Or"} & set(modules) and _SHARED_VERB.search(text):
+        return "the program relates only one of the two objects. Ask about each in turn"
     if not _ASKING.search(text):
         return 'this does not read as an English question, such as "What color is the cup?"'
     return None
