@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from nmn_core.base.arrays import starts
-from nmn_core.network.answers import true_answers
 from nmn_core.network.inputs import Inputs
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.scores.prediction import run_batches, step_values
 from nmn_schemas import ModuleSpec, Program
 
 HIGHEST = 0.3
-DOUBTED_SHARE = 0.02  # of the held-out questions that the run answers rightly
+DOUBTED_SHARE = 0.015  # of the held-out questions
 UNMEASURED = 0.05
 MOST_MEASURED = 3000
 
@@ -31,12 +30,12 @@ def found_above(run: FrozenRun) -> float:
 
 def measure_found_above(run: FrozenRun, inputs: Inputs, rows: np.ndarray) -> float:
     """A model's attentions may all be faint, as on real photographs, so each run has its own threshold."""
-    true, modules = true_answers(inputs.questions, run.vocabulary), run.model.blueprint.modules
+    modules = run.model.blueprint.modules
     faintest = []
     for batch, result in run_batches(run, inputs, rows[:: -(-len(rows) // MOST_MEASURED)], quiet=True):
         values = step_values(result)
         firsts = starts(inputs.questions.step_counts[batch.rows])
-        for place in np.flatnonzero(result.logits.argmax(dim=1).cpu().numpy() == true[batch.rows]) if values else ():
+        for place in range(len(batch.rows)) if values else ():
             steps = presupposed(inputs.questions[batch.rows[place]].program or (), modules)
             faintest.append(min((float(values[firsts[place] + step].max()) for step in steps), default=1.0))
     everyones = [each for own in run.hardware.gather(faintest) for each in own]

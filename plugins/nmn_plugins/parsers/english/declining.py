@@ -75,10 +75,6 @@ LIMITS = (
         unless=("Common", "And", "Count", "QueryName", "QueryAttr"),
     ),
     Limit(
-        r"(?:,[^,]*){2}\bor\b|^(?:is|are|was|were|does|do)\b.*,.*\bor\b(?! not)|\bor\b.*\bor\b(?! not)",
-        'the modules choose between two options. Name two, or ask "What ...?"',
-    ),
-    Limit(
         r"\banother\b|(?<!each )(?<!the )\bother\b|\belse\b|\bbesides\b",
         'no module leaves an object out. Ask "How many ...?" instead',
         unless=("RelateAttr",),
@@ -98,6 +94,9 @@ _NEGATED_RELATION = re.compile(r"(?:\bnot|n't) (?:\w+ing|on|in|near|behind|under
 _SHARED_VERB = re.compile(
     r"\b(?:\w+ing|has|have) (?:both |either )?(?:an?|the|any) (?:\w+ ){1,2}(?:and|or) (?:an?|the|any)\b"
 )
+_THREE_OPTIONS = re.compile(
+    r"(?:,[^,]*){2}\bor\b|^(?:is|are|was|were|does|do)\b.*,.*\bor\b|\bor (?:an? |the )?\w+ or\b"
+)
 _RHETORICAL = re.compile(rf"^{_CONTRACTED}\b|, {_CONTRACTED} \w+\?|\bor (?:not|no)\b")
 _ASKING = re.compile(
     r"\b(?:(?:what|who|where|how|there)s?|which|whom|is|are|was|were|do|does|did|has|have|can|any|or|count|number|name|identify"
@@ -114,6 +113,8 @@ def reason_to_decline(question: str, program: Program) -> str | None:
     literal = without_rhetoric(text)
     if len(_NEGATION.findall(literal)) > modules.count("FilterNot") or _NEGATED_RELATION.search(literal):
         return 'the modules negate only attributes, as in "a cup that is not red". Ask without the negation'
+    if modules[-1].startswith(("Choose", "Compare")) and _THREE_OPTIONS.search(text):
+        return 'the modules choose between two options. Name two, or ask "What ...?"'
     relations = sum(module.startswith(("Relate", "VerifyRel")) for module in modules)
     if relations == 1 and {"And", "Or"} & set(modules) and _SHARED_VERB.search(text):
         return "the program relates only one of the two objects. Ask about each in turn"
