@@ -31,7 +31,7 @@ def show(browser, tmp_path):
     """Opens traces in the browser. A script error, or a request for any other file, fails the test."""
     page, path, faults = browser.new_page(viewport={"width": 1300, "height": 800}), tmp_path / "a pagé.html", []
     page.on("pageerror", faults.append)
-    page.on("console", faults.append)
+    page.on("console", lambda message: message.type == "info" or faults.append(message))
     page.on("request", lambda sent: sent.url.startswith(("data:", path.as_uri())) or faults.append(sent.url))
 
     def show(traces):

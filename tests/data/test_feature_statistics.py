@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from conftest import ON_FOLDER, sets
 from nmn_core import RegionFiles, load_data, write_regions
 from nmn_core.data.feature_statistics import FeatureStatistics
 
@@ -60,10 +61,19 @@ def test_another_detector_among_the_training_splits_is_refused(nmn, demo_copy, t
     source = RegionFiles([demo_copy / "regions.h5"])
     images = dict(zip(source.counts, source.read(list(source.counts)), strict=True))
     for image in filter(lambda image: image.startswith("test"), images):
-        images[image].features = images[image].features[:, ::-1]
+        images[image].features = OTHER_DETECTORS["other channels"](images[image].features, np.random.default_rng(0))
     write_regions(demo_copy / "regions.h5", source.extractor, images.items())
     trained = nmn(
-        "train", "--data", demo_copy, "--train-split", "train", "--train-split", "test", "--out", tmp_path / "run"
+        "train",
+        "--data",
+        demo_copy,
+        "--train-split",
+        "train",
+        "--train-split",
+        "test",
+        *sets(ON_FOLDER),
+        "--out",
+        tmp_path / "run",
     )
     checked = nmn("data", "check", demo_copy, "--json")
     assert trained.code == checked.code == 1 and "features of test are not from" in trained.err

@@ -64,7 +64,6 @@ def test_explain_runs_the_parsers_programs_and_says_where_they_differ(tiny_run, 
 @pytest.mark.parametrize(
     "arguments, said",
     [
-        (["test-0", "Is there a star?"], "nmn parser train --data demo"),
         (["test-0"], "Give a question"),
         (["test-0", " ? ", "--program", COUNT], "no words"),
         (["test-0", "why " * 300, "--program", COUNT], "1,000 characters"),

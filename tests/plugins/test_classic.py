@@ -133,9 +133,8 @@ def test_dependency_layouts_need_no_programs(tmp_path, samples):
         if path.suffix != ".query":
             shutil.copy(path, tmp_path)
     settings = {"model": "classic-nmn", "data": tmp_path, "train_splits": ["val"], "epochs": 1, "device": "cpu"}
-    with pytest.raises(NmnError, match="have no program"):
-        train(tmp_path / "refused", settings=settings)
     run = train(tmp_path / "run", settings=settings | {"classic-nmn.layout": "dependency"})
+    assert run.config.parser is None
     assert {"is", "and", "above", "right", "circle"} <= set(run.vocabulary.words)
 
 

@@ -140,7 +140,7 @@ def test_a_list_knows_its_own_words_and_subwords_say_something_of_any(model, tmp
 
 @pytest.mark.parametrize("name", ["cc.xx.bin.gz", "glove.txt"])
 def test_training_takes_them(model, tmp_path, name):
-    path = written(tmp_path / name, LINES if "glove" in name else gzip.compress(model.read_bytes()))
+    path = written(tmp_path / name, LINES + "table 5 6\n" if "glove" in name else gzip.compress(model.read_bytes()))
     settings = {"features": "fasttext", "epochs": 1, "nmn.width": 16, "device": "cpu"}
     run = train(tmp_path / "run", settings=settings, data=write_small(tmp_path), encoder=str(path))
     assert run.features.words(["cup"]).tolist() == encoder(path).embed_words(["cup"]).tolist()

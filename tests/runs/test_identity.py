@@ -137,7 +137,8 @@ def test_another_seed_gives_no_synthesized_id_another_question(nmn, demo_copy, t
 
 
 def test_no_output_replaces_an_input_and_score_takes_only_the_datas_settings(nmn, tiny_run, demo_copy):
-    for out in (tiny_run.path / "run.json", demo_copy / "test.questions.jsonl"):
+    (demo_copy / "alias.json").symlink_to(demo_copy / "test.questions.jsonl")
+    for out in (tiny_run.path / "run.json", demo_copy / "alias.json"):
         assert (
             "is part of the run" in nmn("predict", tiny_run.path, "--data", demo_copy, "--out", out, "--overwrite").err
         )

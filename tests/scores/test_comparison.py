@@ -31,7 +31,7 @@ def simulated(random, runs, images, gain=0.0, seed_spread=0.0):
 @pytest.mark.parametrize(("runs", "images"), [(1, 12), (1, 60), (3, 40)])
 def test_equal_skill_is_called_significant_about_one_time_in_twenty(runs, images):
     random = np.random.default_rng(0)
-    found = [paired_differences(*simulated(random, runs, images))[0] for _ in range(400)]
+    found = [paired_differences(*simulated(random, runs, images))[0] for _ in range(1000)]
     assert 0.02 <= np.mean([each.p_value <= 0.05 for each in found]) <= 0.08
     assert all((each.p_value <= 0.05) == (each.low > 1e-12 or each.high < -1e-12) for each in found)
 

@@ -119,7 +119,7 @@ def test_a_setting_changes_the_result_or_is_refused(usual, tmp_path, model, key)
 
 
 def test_the_context_matters_where_words_have_one(tmp_path):
-    settings = base_of("nmn") | {"features": "bert", "bert.steps": 5}
+    settings = base_of("nmn") | {"features": "bert", "encoder": "local", "bert.steps": 5}
     losses = [outcome(tmp_path / str(share), settings | {"nmn.context": share})[1][1] for share in (0.2, 0.8)]
     assert losses[0] != losses[1]
 
