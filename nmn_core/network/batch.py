@@ -66,6 +66,7 @@ class Batch:
     interventions: dict[int, Tensor] | None = None  # by a step's place in execution, the value that it must give
     larger: tuple["Batch", ...] = ()  # in training, the same update's questions about images with far more regions
     extras: Any = None  # whatever a model's `collate` adds. Its tensors go to the device too.
+    hardware: Hardware | None = None  # that it has been moved to
 
     def to(self, hardware: Hardware) -> Self:
         """Features are stored in bfloat16, and are widened only once they are on the device."""
@@ -74,7 +75,7 @@ class Batch:
             moved = to_device(tensor, hardware.device)
             return moved.to(hardware.dtype) if moved.dtype == torch.bfloat16 else moved
 
-        return _each_tensor(self, move)
+        return replace(_each_tensor(self, move), hardware=hardware)
 
     def pin_memory(self) -> Self:
         return _each_tensor(self, Tensor.pin_memory)

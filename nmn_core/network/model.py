@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,11 @@ class Model(nn.Module):
     def terms(self) -> dict[str, str]:
         """The names of the loss's terms, each with its family."""
         return {"answer": "answer"}
+
+    def __call__(self, batch: Batch) -> Result:
+        """In the batch's precision, also where a user's own loop calls it."""
+        with batch.hardware.autocast() if batch.hardware else nullcontext():
+            return super().__call__(batch)
 
     @abstractmethod
     def forward(self, batch: Batch) -> Result: ...
