@@ -30,8 +30,9 @@ def test_attention_grows_sharper(tmp_path):
             shares = run.model(next(run.batches("test"))).trace.values("attention")
         return (shares * (1 - shares)).mean()
 
-    plain = train(tmp_path / "plain", settings=SMALL)
-    sharp = train(tmp_path / "sharp", settings=SMALL | {"loss_weights.entropy": 20}, losses=["entropy"])
+    longer = SMALL | {"epochs": 8, "batch_size": 32}
+    plain = train(tmp_path / "plain", settings=longer)
+    sharp = train(tmp_path / "sharp", settings=longer | {"loss_weights.entropy": 20}, losses=["entropy"])
     assert doubt(sharp) < doubt(plain) / 2
 
 
