@@ -1,6 +1,6 @@
 """A model's weights by name, in safetensors files."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,20 +29,20 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: str = "") ->
         scratch.write_bytes(content)
 
 
-def read_tensors(path: Path, names: Collection[str] | None = None) -> tuple[dict[str, Tensor], str]:
-    """The tensors, by default all of them, and the notes."""
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
+    """The tensors, and the notes."""
     try:
-        with safe_open(path, "pt") as file:
-            wanted = list(file.keys()) if names is None else names
-            return {name: file.get_tensor(name).clone() for name in wanted}, (file.metadata() or {}).get("notes", "")
+        # The default backend opens the path twice, and training may replace the file in between.
+        with safe_open(path, "pt", backend="pread") as file:
+            return file.get_tensors(), (file.metadata() or {}).get("notes", "")
     except (SafetensorError, OSError) as error:
         raise NmnError(f"{path} cannot be read: {cause_of(error)}. Restore it from a copy, or train again.") from error
 
 
 @torch.no_grad()
-def load_weights(model: nn.Module, source: Path, growing: bool = False, prefix: str = "") -> None:
-    """A `growing` model may have new layers, and more rows for new words and answers. Those keep their first values."""
-    stored = read_tensors(source)[0]
+def load_weights(model: nn.Module, source: Path, growing: bool = False, prefix: str = "") -> str:
+    """Returns the notes. A `growing` model's new layers, and rows for new words and answers, keep their values."""
+    stored, notes = read_tensors(source)
     for name, tensor in named_weights(model).items():
         value = stored.get(prefix + name)
         if growing and value is None:
@@ -58,6 +58,7 @@ def load_weights(model: nn.Module, source: Path, growing: bool = False, prefix: 
                 "Use the settings and plugin versions that the run was trained with."
             )
         tensor[tuple(map(slice, value.shape))] = value
+    return notes
 
 
 def write_table(path: Path, table: Any) -> None:

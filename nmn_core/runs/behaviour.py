@@ -18,9 +18,10 @@ from torch import Tensor
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import registry
 from nmn_core.base.seeds import seed_for, seeded, text_hash, uniform
-from nmn_core.base.weights import load_weights, named_weights, read_tensors, write_tensors
+from nmn_core.base.weights import load_weights, named_weights, write_tensors
 from nmn_core.data.questions import Questions
 from nmn_core.network.batch import Batch, Guidance, RegionBatch, TextBatch
+from nmn_core.network.executor import Trace
 from nmn_core.network.inputs import ImageSource, Inputs
 from nmn_core.network.values import Exact
 from nmn_core.runs.frozen_run import FrozenRun
@@ -42,11 +43,17 @@ def behaviour(run: FrozenRun) -> dict[str, list[float]]:
         batch = _batch(run).to(Hardware(str(run.hardware.device), "float32"))
         result = model.eval()(batch)
     model.train(was_training)
-    outputs: dict[str, list[Tensor]] = defaultdict(list)
-    for group, output in zip(result.trace.schedule.groups, result.trace.outputs, strict=True) if result.trace else ():
-        outputs[group.module].append(output.value if isinstance(output, Exact) else output)
-    outputs[_WHOLE] = [result.logits]
-    return {name: _summary(torch.cat([each.flatten() for each in parts])) for name, parts in outputs.items()}
+    outputs = (_by_module(result.trace) if result.trace else {}) | {_WHOLE: result.logits}
+    return {name: _summary(values.flatten()) for name, values in outputs.items()}
+
+
+def _by_module(trace: Trace) -> dict[str, Tensor]:
+    """In the order of the questions, which no change to the schedule moves."""
+    rows: dict[str, dict[int, Tensor]] = defaultdict(dict)
+    for group, output in zip(trace.schedule.groups, trace.outputs, strict=True):
+        steps = trace.schedule.order[group.start : group.stop]
+        rows[group.module].update(zip(steps, output.value if isinstance(output, Exact) else output, strict=True))
+    return {name: torch.stack([steps[step] for step in sorted(steps)]) for name, steps in rows.items()}
 
 
 def require_behaviour(run: FrozenRun, stored: dict[str, list[float]]) -> None:
@@ -143,5 +150,4 @@ def write_weights(run: FrozenRun, path: Path) -> None:
 
 
 def load_checked_weights(run: FrozenRun, path: Path) -> None:
-    load_weights(run.model, path)
-    require_behaviour(run, json.loads(read_tensors(path, ())[1] or "{}"))
+    require_behaviour(run, json.loads(load_weights(run.model, path) or "{}"))
