@@ -19,8 +19,9 @@ _HOMES = {
     "features.extraction": "extracted",
     "features.pretrained": "Pretrained quiet_transformers",
     "network.layers": "RegionContext",
-    "network.products": "frozen_linear with_frozen_linears",
+    "network.products": "frozen_linear in_float32 with_frozen_linears",
     "network.region_matrix": "RegionMatrix",
+    "network.stacks": "row_wise",
     "network.values": "EPSILON",
     "runs.grammar": "Choice",
     "teaching.multi_task_loss": "module_losses",
@@ -57,8 +58,10 @@ if TYPE_CHECKING:
     from nmn_core.features.pretrained import quiet_transformers as quiet_transformers
     from nmn_core.network.layers import RegionContext as RegionContext
     from nmn_core.network.products import frozen_linear as frozen_linear
+    from nmn_core.network.products import in_float32 as in_float32
     from nmn_core.network.products import with_frozen_linears as with_frozen_linears
     from nmn_core.network.region_matrix import RegionMatrix as RegionMatrix
+    from nmn_core.network.stacks import row_wise as row_wise
     from nmn_core.network.values import EPSILON as EPSILON
     from nmn_core.runs.grammar import Choice as Choice
     from nmn_core.teaching.multi_task_loss import module_losses as module_losses

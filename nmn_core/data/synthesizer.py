@@ -35,6 +35,16 @@ class Phrase(NamedTuple):
         return self.spec.name == module or any(each.uses(module) for each in self.inputs)
 
 
+class Demand(NamedTuple):
+    """What one input of a module asks of a noun phrase."""
+
+    type: str
+    single: bool
+    in_noun: bool
+    must_be_plain: bool
+    may_be_whole_image: bool
+
+
 class Synthesizer:
     """The kinds of question take turns, and each one's answers are kept balanced across all scenes."""
 
@@ -52,11 +62,25 @@ class Synthesizer:
         kinds = [spec for spec in self.clauses if spec.output in self.final or spec.output in self.endings]
         self.kinds = [spec for spec in kinds if spec.name == using] or kinds
         self.shares = {spec.name: OPEN_SHARE if self._is_open(spec) else 1 for spec in self.kinds}
+        self.demands = {spec.name: [self._demand(spec, place) for place in range(len(spec.inputs))] for spec in specs}
+        self.plain = {spec.name for spec in specs if _is_plain(spec)}
         self.using = using
         self.words = SceneWords(scenes)
         self.random = random.Random(seed_for(seed, "synthesizer"))
         self.asked: Counter[str] = Counter()
         self.answers: dict[object, Counter[str]] = defaultdict(Counter)
+
+    def _demand(self, spec: ModuleSpec, place: int) -> Demand:
+        in_noun = spec.output in self.sets
+        is_named = any(slot.names_input == place for slot in spec.slots)
+        words_follow = _is_plain(spec) or not spec.phrase.endswith(f"{{{place}}}")
+        return Demand(
+            spec.inputs[place],
+            single=place in spec.single,
+            in_noun=in_noun,
+            must_be_plain=is_named or in_noun and words_follow,
+            may_be_whole_image=not in_noun and _asks_about_attributes(spec),
+        )
 
     def _only_converts(self, spec: ModuleSpec) -> bool:
         """As AnswerLogic turns a boolean into an answer."""
@@ -159,16 +183,12 @@ class Synthesizer:
 
     def _pick(self, spec: ModuleSpec, place: int, nouns: list[Phrase]) -> Phrase | None:
         """A noun phrase that fits this input, and that leaves the question with one reading."""
-        in_noun = spec.output in self.sets
-        is_named = any(slot.names_input == place for slot in spec.slots)
-        words_follow = _is_plain(spec) or not spec.phrase.endswith(f"{{{place}}}")
-        must_be_plain = is_named or in_noun and words_follow
-        may_be_whole_image = not in_noun and _asks_about_attributes(spec)
+        wanted, single, in_noun, must_be_plain, may_be_whole_image = self.demands[spec.name][place]
         for _ in range(3 * TRIES if nouns else 0):
             phrase = self.random.choice(nouns)
-            if phrase.spec.output != spec.inputs[place] or must_be_plain and not phrase.plain:
+            if phrase.spec.output != wanted or must_be_plain and not phrase.plain:
                 continue
-            count_fits = len(phrase.truth) == 1 if place in spec.single else phrase.truth or not in_noun
+            count_fits = len(phrase.truth) == 1 if single else phrase.truth or not in_noun
             if count_fits and (may_be_whole_image or all(each.name for each in phrase.truth)):
                 return phrase
         return None
@@ -188,7 +208,7 @@ class Synthesizer:
             return None
         text = fill_phrase(spec, arguments, [each.text for each in inputs])
         types = [name for word in arguments for name in self.words.types.get(word, ())]
-        plain = _is_plain(spec) and all(each.plain for each in inputs)
+        plain = spec.name in self.plain and all(each.plain for each in inputs)
         steps = 1 + sum(each.steps for each in inputs)
         return Phrase(spec, arguments, tuple(inputs), truth, text, used.union(arguments, types), plain, steps)
 

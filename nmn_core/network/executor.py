@@ -1,31 +1,18 @@
 """The executor: runs a batch of different programs, with their outputs in a memory buffer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from nmn_core.network.batch import Guidance
-from nmn_core.network.schedule import Group, Schedule
-from nmn_core.network.teacher_forcing import force
+from nmn_core.network.region_matrix import Rows
+from nmn_core.network.schedule import Group, Reading, Schedule
+from nmn_core.network.stacks import Stack, sharing_stacks
+from nmn_core.network.teacher_forcing import Forcing
 from nmn_core.network.values import Exact, ValueType
 from nmn_schemas import ModuleSpec, NmnError
-
-
-class Memory:
-    """The outputs of one value type so far."""
-
-    def __init__(self) -> None:
-        self._parts: list[Tensor] = []
-
-    def write(self, values: Tensor) -> None:
-        self._parts.append(values)
-
-    def all(self) -> Tensor:
-        if len(self._parts) > 1:
-            self._parts = [torch.cat(self._parts)]
-        return self._parts[0]
 
 
 @dataclass
@@ -56,26 +43,66 @@ class Trace:
 
     def logits(self, name: str) -> Tensor:
         """A row for each of `steps(name)`."""
-        outputs = [out for _, out in self._of_type(name)]
-        return self._joined(
-            name, [self.types[name].logits(out.value) if isinstance(out, Exact) else out for out in outputs]
-        )
-
-    def _joined(self, name: str, parts: list[Tensor]) -> Tensor:
-        if parts:
-            return torch.cat(parts)
-        regions = self.mask.shape[1:] if self.mask is not None and self.types[name].per_region else ()
-        return torch.zeros((0, *regions), device=self.schedule.questions.device)
+        outputs = [output for _, output in self._of_type(name)]
+        return _joined(outputs, Exact, self.types[name].logits) if outputs else self._nothing(name)
 
     def values(self, name: str) -> Tensor:
         """A row for each of `steps(name)`."""
-        return self._joined(name, [self.value(group, output) for group, output in self._of_type(name)])
+        made = self._of_type(name)
+        return self.joined_values(name, made) if made else self._nothing(name)
+
+    def _nothing(self, name: str) -> Tensor:
+        regions = self.mask.shape[1:] if self.mask is not None and self.types[name].per_region else ()
+        return torch.zeros((0, *regions), device=self.schedule.questions.device)
+
+    def joined_values(self, name: str, made: Sequence[tuple[Group, Tensor | Exact]]) -> Tensor:
+        def activate(logits: Tensor) -> Tensor:
+            spans = [slice(group.start, group.stop) for group, output in made if not isinstance(output, Exact)]
+            mask = None if self.mask is None else _cat([self.mask[span] for span in spans])
+            return self.types[name].activate(logits, mask)
+
+        return _joined([output for _, output in made], Tensor, activate)
 
     def value(self, group: Group, output: Tensor | Exact) -> Tensor:
-        if isinstance(output, Exact):
-            return output.value
-        mask = None if self.mask is None else self.mask[group.start : group.stop]
-        return self.types[self.modules[group.module].output].activate(output, mask)
+        return self.joined_values(self.modules[group.module].output, [(group, output)])
+
+
+def _cat(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(parts)) if len(parts) > 1 else parts[0]
+
+
+def _joined(outputs: Sequence[Tensor | Exact], kind: type, convert: Callable[[Tensor], Tensor]) -> Tensor:
+    """The outputs' rows in order. Those of this kind go through `convert`, all in one call."""
+    parts = [each.value if isinstance(each, Exact) else each for each in outputs]
+    places = [place for place, each in enumerate(outputs) if isinstance(each, kind)]
+    if len(places) == len(parts):
+        return convert(_cat(parts))
+    if places:
+        chosen = [parts[place] for place in places]
+        for place, converted in zip(places, convert(_cat(chosen)).split(list(map(len, chosen))), strict=True):
+            parts[place] = converted
+    return _cat(parts)
+
+
+class Memory:
+    """The outputs of one value type so far. New ones are activated and forced together, when they are first read."""
+
+    def __init__(self, name: str, trace: Trace, guidance: Guidance | None) -> None:
+        self.name, self.trace = name, trace
+        self._forcing = Forcing(trace.types[name], guidance, trace.steps(name))
+        self._values: list[Tensor] = []
+        self._new: list[tuple[Group, Tensor | Exact]] = []
+
+    def write(self, group: Group, output: Tensor | Exact) -> None:
+        self._new.append((group, output))
+
+    def read(self, reading: Reading) -> Stack:
+        if self._new:
+            values = self._forcing(self.trace.joined_values(self.name, self._new), sum(map(len, self._values)))
+            self._values, self._new = [_cat([*self._values, values])], []
+        places, questions = self.trace.schedule.reads[:, reading.places]
+        rows = Rows(questions, reading.questions, 0 if self.trace.mask is None else self.trace.mask.shape[1])
+        return Stack(self._values[0].index_select(0, places), reading.sizes, rows)
 
 
 def execute(
@@ -88,16 +115,16 @@ def execute(
 ) -> Trace:
     """`mask` is (questions, regions). Nothing here loops over questions or waits for the device."""
     trace = Trace(schedule, modules, types, [], None if mask is None else mask[schedule.questions])
-    memories = {name: Memory() for group in schedule.groups for name in modules[group.module].inputs}
-    for group in schedule.groups:
-        spec, steps = modules[group.module], slice(group.start, group.stop)
-        inputs = [
-            memories[name].all().index_select(0, schedule.inputs[place, steps])
-            for place, name in enumerate(spec.inputs)
-        ]
-        output = run_body(group, inputs)
-        output = Exact(output.value.float()) if isinstance(output, Exact) else output.float()
-        trace.outputs.append(output)
-        if spec.output in memories:
-            memories[spec.output].write(force(trace.value(group, output), types[spec.output], guidance, steps))
+    read = {name for wave in schedule.waves for name in wave.readings}
+    memories = {name: Memory(name, trace, guidance) for name in schedule.by_type if name in read}
+    for wave in schedule.waves:
+        with sharing_stacks():
+            inputs = {name: iter(memories[name].read(reading).parts) for name, reading in wave.readings.items()}
+            for group in wave.groups:
+                spec = modules[group.module]
+                output = run_body(group, [next(inputs[name]) for name in spec.inputs])
+                output = Exact(output.value.float()) if isinstance(output, Exact) else output.float()
+                trace.outputs.append(output)
+                if spec.output in memories:
+                    memories[spec.output].write(group, output)
     return trace

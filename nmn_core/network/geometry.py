@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core.network.layers import Projection
-from nmn_core.network.products import linear
+from nmn_core.network.shared_layers import linear
 
 GEOMETRY_WIDTH = 32
 POSITION_SIZE = 8
@@ -25,7 +25,6 @@ class Place(nn.Module):
         self.boxes = Projection(size, GEOMETRY_WIDTH)
 
     def forward(self, text: Tensor, geometry: Tensor) -> Tensor:
-        """(calls, text size) and (calls, regions, size) to (calls, regions) logits."""
-        projected = self.boxes(geometry.flatten(0, 1)).unflatten(0, geometry.shape[:2])
+        """(..., calls, text size) and (calls, regions, size) to (..., calls, regions) logits."""
         x = linear(text, self.text.weight, self.text.bias)
-        return (projected * x[:, None]).sum(dim=2, dtype=torch.float32)
+        return (self.boxes(geometry) * x[..., None, :]).sum(dim=-1, dtype=torch.float32)

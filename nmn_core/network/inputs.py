@@ -92,7 +92,14 @@ class Inputs:
             if slot.answer
         ]
 
-    def batch(self, rows: np.ndarray) -> Batch:
+    @property
+    def image_features(self) -> np.ndarray | None:
+        """All images' regions, where they are cached and do not depend on the question."""
+        stores = self._stores
+        return stores.images.arrays["features"] if stores and stores.images and not stores.cross_modal else None
+
+    def batch(self, rows: np.ndarray, without_features: bool = False) -> Batch:
+        """`without_features`, the regions hold their rows of `image_features`, with one past the end at padding."""
         batch, steps = Batch(rows), self.questions.steps(rows)
         arguments = steps.arguments[steps.arguments >= 0].astype(np.int64)
         if "program" in self.input_spec.reads:
@@ -104,7 +111,7 @@ class Inputs:
         if stores is None:
             few = Questions.of([self.questions[row] for row in rows])
             stores, rows = _Stores(few, self.image_source, self.input_spec, on_disk=False), np.arange(len(rows))
-        batch.regions, batch.pixels = stores.regions(rows), stores.pixels(rows)
+        batch.regions, batch.pixels = stores.regions(rows, without_features), stores.pixels(rows)
         if stores.text:
             batch.text = stores.texts(rows, self._alone[arguments])
         return batch
@@ -185,7 +192,7 @@ class _Stores:
             return input_spec.scaling
         return Scaling(np.zeros(source.feature_size, np.float32), np.ones(source.feature_size, np.float32))
 
-    def regions(self, rows: np.ndarray) -> RegionBatch | None:
+    def regions(self, rows: np.ndarray, without_features: bool) -> RegionBatch | None:
         if not self.images:
             return None
         images = self.questions.image[rows]
@@ -193,15 +200,19 @@ class _Stores:
         mask = np.arange(counts.max()) < counts[:, None]
         repeats = None
         if self.cross_modal and self.text:
-            features = padded(self.text.arrays["features"], self.text.region_starts[rows], mask)
+            features = from_bits(padded(self.text.arrays["features"], self.text.region_starts[rows], mask))
         else:
             _, distinct, places = np.unique(images, return_index=True, return_inverse=True)
             if len(distinct) <= MOSTLY_DISTINCT * len(rows):
                 repeats = Repeats(torch.from_numpy(distinct), torch.from_numpy(places), places)
             read = distinct if repeats else slice(None)
-            features = padded(self.images.arrays["features"], first[read], mask[read])
+            if without_features:
+                cells = first[read, None] + np.arange(mask.shape[1])
+                features = torch.from_numpy(np.where(mask[read], cells, self.images.starts[-1]))
+            else:
+                features = from_bits(padded(self.images.arrays["features"], first[read], mask[read]))
         boxes = padded(self.images.arrays["boxes"], first, mask)
-        return RegionBatch(from_bits(features), torch.from_numpy(boxes), torch.from_numpy(mask), repeats)
+        return RegionBatch(features, torch.from_numpy(boxes), torch.from_numpy(mask), repeats)
 
     def texts(self, rows: np.ndarray, alone: torch.Tensor) -> TextBatch:
         assert self.text

@@ -13,9 +13,11 @@ from nmn_core.base.hardware import to_device
 from nmn_core.network.batch import Batch, RegionBatch
 from nmn_core.network.blueprint import Blueprint
 from nmn_core.network.modular import Call, Parts
-from nmn_core.network.products import linear
+from nmn_core.network.products import in_float32
 from nmn_core.network.region_matrix import RegionMatrix, Rows
 from nmn_core.network.schedule import Group
+from nmn_core.network.shared_layers import linear
+from nmn_core.network.stacks import from_stack
 from nmn_schemas import ModuleSpec
 
 Value = TypeVar("Value")
@@ -33,6 +35,15 @@ class Projection(nn.Linear):
         return functional.dropout(hidden, self.dropout) if self.training and self.dropout else hidden
 
 
+class _TiedProjection(Projection):
+    """It projects the regions, and what every body pools from them."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        project = super().forward
+        shared = from_stack(self, lambda whole, _: project(whole), input)
+        return project(input) if shared is None else shared
+
+
 class Readout(nn.Module):
     """w·h + b: from a product of projections to one logit."""
 
@@ -42,7 +53,9 @@ class Readout(nn.Module):
         self.bias = nn.Parameter(torch.tensor(bias))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return (hidden * self.weight).sum(dim=-1) + self.bias
+        with in_float32(hidden):
+            logits = torch.addmv(self.bias, hidden.flatten(0, -2).to(self.weight.dtype), self.weight)
+        return logits.view(hidden.shape[:-1])
 
     def regions(self, call: "RegionCall", hidden: Tensor) -> Tensor:
         """w·(h ⊙ Yᵢ) + b for every region i, without forming the products."""
@@ -88,7 +101,7 @@ class RegionParts(Parts):
         super().__init__(blueprint)
         self.width, self.dropout, self.tied, self.favour_options = width, dropout, tied, favour_options
         self.text_size = blueprint.text_size
-        self.regions = self.shared("regions", lambda: Projection(blueprint.region_size, width))
+        self.regions = self.shared("regions", lambda: _TiedProjection(blueprint.region_size, width))
 
     def topic(self, name: str) -> Topic:
         return self.shared(f"{name}_topic", lambda: Topic(self.text_size, self.width, self.dropout))
@@ -113,6 +126,9 @@ class RegionContext:
         self.computed: dict[Any, Any] = {}
         self._regions = regions.mask.shape[1]
 
+    def pool(self, attention: Tensor, rows: Rows) -> Tensor:
+        return self.features.pool(rows, attention / attention.sum(dim=1, keepdim=True).clamp(min=1))
+
     def regions_of(self, questions: np.ndarray) -> Tensor:
         """A copy of Y for these questions of the batch."""
         index = to_device(torch.from_numpy(questions), self.arguments.device)
@@ -131,17 +147,19 @@ class RegionCall(Call):
         assert self.batch.regions
         return Rows(self.questions, self._group.questions, self.batch.regions.mask.shape[1])
 
-    def text(self, slot: str) -> Tensor:
-        """t: (calls, text size)."""
-        return self.context.arguments.index_select(0, self.argument(slot))
+    def text(self, *slots: str) -> Tensor:
+        """t: (calls, text size), or for several slots (slots, calls, text size)."""
+        return functional.embedding(self.argument(*slots), self.context.arguments)
 
     def pool(self, attention: Tensor) -> Tensor:
         """V a, divided by max(Σa, 1): (calls, region size). An empty attention gives zeros."""
-        return self.context.features.pool(self.rows, attention / attention.sum(dim=1, keepdim=True).clamp(min=1))
+        shared = from_stack(self.context, self.context.pool, attention)
+        return self.context.pool(attention, self.rows) if shared is None else shared
 
     def score(self, vectors: Tensor) -> Tensor:
-        """Each projected region Yᵢ = r(W Vᵢ) dotted with its call's (calls, width) vector: (calls, regions)."""
-        return self.context.projected.score(self.rows, vectors).float()
+        """Each Yᵢ = r(W Vᵢ) dotted with its call's vector: (..., calls, width) to (..., calls, regions)."""
+        rows = self.rows.repeated(vectors.shape[:-2].numel())
+        return self.context.projected.score(rows, vectors.flatten(0, -2)).float().view(*vectors.shape[:-1], -1)
 
     def regions(self) -> Tensor:
         """A copy of Y for each call: (calls, regions, width). `pool` and `score` are much faster where they suffice."""

@@ -53,22 +53,23 @@ class Call:
         self.questions = batch.schedule.questions[group.start : group.stop]  # (calls,) rows of the batch
         self._arguments = batch.schedule.arguments[:, group.start : group.stop]
 
-    def argument(self, slot: str) -> Tensor:
-        """(calls,) places of this slot's arguments among the batch's."""
+    def argument(self, *slots: str) -> Tensor:
+        """(calls,) places of a slot's arguments among the batch's, or for several slots (slots, calls)."""
         names = [each.name for each in self.spec.slots]
-        if slot not in names:
+        for slot in (slot for slot in slots if slot not in names):
             raise NmnError(f"The body of {self.spec.name} asks for the slot {slot!r}; its declaration has {names}.")
-        return self._arguments[names.index(slot)]
+        places = [self._arguments[names.index(slot)] for slot in slots]
+        return places[0] if len(slots) == 1 else torch.stack(places)
 
-    def word(self, slot: str) -> Tensor:
+    def word(self, *slots: str) -> Tensor:
         """(calls,) indices into the run's words, or -1 for a word that training never saw."""
         assert self.batch.words is not None
-        return self.batch.words[self.argument(slot)]
+        return self.batch.words[self.argument(*slots)]
 
-    def option(self, slot: str) -> Tensor:
+    def option(self, *slots: str) -> Tensor:
         """(calls,) the answer that this option stands for, or -1 if the run has no such answer."""
         assert self.batch.options is not None
-        return self.batch.options[self.argument(slot)]
+        return self.batch.options[self.argument(*slots)]
 
     @cached_property
     def mask(self) -> Tensor:

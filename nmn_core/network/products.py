@@ -4,22 +4,16 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nmn_core.base.hardware import onednn_has_bfloat16
-from nmn_core.network.shared_layers import shared_linear
+from nmn_core.network.shared_layers import linear
 
 Network = TypeVar("Network", bound=nn.Module)
-WIDE = 768  # Narrower layers come with small batches, which have few shapes.
 
 
-def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
-    """oneDNN compiles a kernel for each number of rows, and keeps too few for large batches, so rows are rounded up."""
-    rows = len(states)
-    compiled = states.device.type == "cpu" and torch.is_autocast_enabled("cpu")
-    spare = -rows % (8 if rows < 128 else 32) if compiled and states.ndim == 2 and min(weight.shape) >= WIDE else 0
-    product = shared_linear(functional.pad(states, (0, 0, 0, spare)) if spare else states, weight, bias, relu)
-    return product[:rows] if spare else product
+def in_float32(tensor: Tensor) -> torch.autocast:
+    """A context in which products on this tensor's device keep their precision."""
+    return torch.autocast(tensor.device.type, enabled=False)
 
 
 def frozen_linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:

@@ -42,6 +42,9 @@ class Rows:
         self._of_images = self._of_images or Rows(repeats.places[self.index], repeats.host[self.host], self.regions)
         return self._of_images
 
+    def repeated(self, times: int) -> "Rows":
+        return self if times == 1 else Rows(self.index.repeat(times), np.tile(self.host, times), self.regions)
+
     @cached_property
     def cells(self) -> Tensor:
         """(calls, regions) rows of the flattened matrix."""
@@ -159,7 +162,7 @@ class _Gradient(torch.autograd.Function):
             at_once = max(1, ROWS_IN_CACHE // regions) if projected.device.type == "cpu" else count
             for first in range(0, count, at_once):
                 part = slice(first, first + at_once)
-                add(left[part].mT @ right[part], part)
+                add(torch.bmm(left[part].mT, right[part]), part)
         for questions, gradient in copies:
             add(gradient.clone(), questions)
         return weight, bias, None, None, None

@@ -12,21 +12,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+WIDE = 768  # Narrower layers come with small batches, which have few shapes.
 _Notes = dict[object, tuple[Tensor, Tensor]]  # per call, its input and its output's gradient
 
 
 class _SharedLayer:
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        device = weight.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         self.parameters = (weight, bias)  # held, since their ids are this layer's key
-        self.weight, self.bias = weight.detach().to(dtype), None if bias is None else bias.detach().to(dtype)
         self.notes: _Notes = {}
-        # Every call takes this empty tensor, so that its backward pass runs after all of theirs.
-        self.link = _Gradient.apply(weight, bias, self.notes)
+        # Every call takes this copy, so that its backward pass runs after all of theirs.
+        self.weight = _Gradient.apply(weight, bias, dtype, self.notes)
+        self.bias = None if bias is None else bias.detach().to(dtype)
 
 
-_layers: ContextVar[dict[tuple[int, int], _SharedLayer] | None] = ContextVar("layers", default=None)
+_layers: ContextVar[dict[tuple[int, int, torch.dtype], _SharedLayer] | None] = ContextVar("layers", default=None)
 
 
 @contextmanager
@@ -38,27 +37,39 @@ def sharing_layers() -> Iterator[None]:
         _layers.reset(token)
 
 
-def shared_linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-    layers = _layers.get()
-    if layers is None or states.ndim != 2 or not (torch.is_grad_enabled() and weight.requires_grad):
-        return _linear(states, weight, bias, relu)
-    if (key := (id(weight), id(bias))) not in layers:
-        layers[key] = _SharedLayer(weight, bias)
-    layer = layers[key]
-    return _Call.apply(states.to(layer.weight.dtype), layer.link, layer.weight, layer.bias, relu, layer.notes)
+def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    device, layers = weight.device.type, _layers.get()
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    rows = states.reshape(-1, states.shape[-1]).to(dtype)
+    if layers is not None and torch.is_grad_enabled() and weight.requires_grad:
+        if (key := (id(weight), id(bias), dtype)) not in layers:
+            layers[key] = _SharedLayer(weight, bias, dtype)
+        layer = layers[key]
+        product = _Call.apply(rows, layer.weight, layer.bias, relu, layer.notes)
+    else:
+        product = functional.linear(_rounded_up(rows, weight), weight, bias)
+        product = (product.relu_() if relu else product)[: len(rows)]
+    return product if states.ndim == 2 else product.view(*states.shape[:-1], len(weight))
 
 
-def _linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-    product = functional.linear(states, weight, bias)
-    return product.relu_() if relu else product
+def _rounded_up(rows: Tensor, weight: Tensor) -> Tensor:
+    """In bfloat16, oneDNN compiles a kernel for each number of rows, and keeps too few for large batches."""
+    compiled = rows.device.type == "cpu" and rows.dtype == torch.bfloat16 and min(weight.shape) >= WIDE
+    spare = -len(rows) % (8 if len(rows) < 128 else 32) if compiled else 0
+    return functional.pad(rows, (0, 0, 0, spare)) if spare else rows
 
 
 class _Call(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, states: Tensor, link: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, notes: _Notes
-    ) -> Tensor:
-        product = _linear(states, weight, bias, relu)
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, notes: _Notes) -> Tensor:
+        rows = _rounded_up(states, weight)
+        if relu and bias is not None and rows.device.type in ("cpu", "cuda"):
+            product = torch._addmm_activation(bias, rows, weight.T)
+        else:
+            product = functional.linear(rows, weight, bias)
+            product = product.relu_() if relu else product
+        # Autograd lets no body change a view in place.
+        product = product[: len(states)].detach()
         ctx.save_for_backward(states, weight, product if relu else None)
         ctx.notes, ctx.key = notes, object()
         return product
@@ -69,22 +80,25 @@ class _Call(torch.autograd.Function):
         if rectified is not None:
             gradient = torch.ops.aten.threshold_backward(gradient, rectified, 0)
         ctx.notes[ctx.key] = (states, gradient)
-        return gradient @ weight if ctx.needs_input_grad[0] else None, None, None, None, None, None
+        own = (_rounded_up(gradient, weight) @ weight)[: len(states)] if ctx.needs_input_grad[0] else None
+        return own, None, None, None, None
 
 
 class _Gradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, notes: _Notes) -> Tensor:
-        ctx.notes = notes
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, notes: _Notes) -> Tensor:
+        ctx.notes, ctx.weight = notes, weight.detach()
         ctx.set_materialize_grads(False)
-        return weight.new_empty(0)
+        return weight.detach().to(dtype)
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
         if not ctx.notes:
-            return None, None, None
+            return None, None, None, None
         states, gradient = (
-            torch.cat(each) if len(each) > 1 else each[0] for each in zip(*ctx.notes.values(), strict=True)
+            _rounded_up(torch.cat(each) if len(each) > 1 else each[0], ctx.weight)
+            for each in zip(*ctx.notes.values(), strict=True)
         )
         ctx.notes.clear()
-        return gradient.T @ states, gradient.sum(dim=0) if ctx.needs_input_grad[1] else None, None
+        bias = gradient.sum(dim=0, dtype=ctx.weight.dtype) if ctx.needs_input_grad[1] else None
+        return gradient.T @ states, bias, None, None

@@ -36,9 +36,21 @@ def flip_coins(seed: int, epoch: int, steps: Steps, probabilities: np.ndarray) -
     return uniform(seed_for(seed, "coins", epoch), steps.rows) < probabilities[steps.modules]
 
 
-def force(predicted: Tensor, handler: ValueType, guidance: Guidance | None, steps: slice) -> Tensor:
-    """Puts the teacher's value in place of each forced output, which cuts the gradient there."""
-    if guidance is None or guidance.forced is None or guidance.targets is None:
-        return predicted
-    forced = guidance.forced[steps].view(-1, *[1] * (predicted.ndim - 1))
-    return torch.where(forced, handler.forced(guidance.targets[steps], predicted), predicted)
+class Forcing:
+    """Puts the teacher's value in place of each forced output of one type, which cuts the gradient there."""
+
+    def __init__(self, handler: ValueType, guidance: Guidance | None, steps: Tensor) -> None:
+        self.handler, self.guidance, self.steps = handler, guidance, steps
+        self._taught: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, predicted: Tensor, first: int) -> Tensor:
+        """`predicted` has the rows of `steps` from `first` on."""
+        guidance, steps = self.guidance, self.steps
+        if guidance is None or guidance.forced is None or guidance.targets is None:
+            return predicted
+        if self._taught is None:
+            like = predicted.detach()[:1].expand(len(steps), *predicted.shape[1:])
+            forced = guidance.forced[steps].view(-1, *[1] * (predicted.ndim - 1))
+            self._taught = (forced, self.handler.forced(guidance.targets[steps], like))
+        forced, values = (each[first : first + len(predicted)] for each in self._taught)
+        return torch.where(forced, values, predicted)

@@ -1,7 +1,7 @@
 """Batches with the teacher's side: targets, and a coin for forcing each step."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from nmn_core.network.teacher_forcing import flip_coins, forcing_probabilities
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.loader import load_batches
 from nmn_core.teaching.guide import Guide
+from nmn_core.training.device_features import DeviceFeatures, room_for_features
 from nmn_core.training.sampler import Sampler, program_difficulty
 from nmn_schemas import ModuleSpec
 
@@ -41,9 +42,20 @@ class GuidedBatches:
     def of_rows(
         self, rows: Sequence[np.ndarray], epoch: int, probabilities: Iterable[np.ndarray]
     ) -> Iterator[Batch | None]:
-        run = self.run
-        make = partial(_guided_batch, run.model.collate(self.inputs), self.inputs, self.guide, run.config.seed, epoch)
-        return load_batches(make, rows, self.inputs, run.hardware, run.config.workers, probabilities)
+        run, collate = self.run, self.run.model.collate(self.inputs)
+        # A model's own `collate` may read the features.
+        kept = self._device_features if collate == self.inputs.batch else None
+        collate = partial(collate, without_features=True) if kept else collate
+        make = partial(_guided_batch, collate, self.inputs, self.guide, run.config.seed, epoch)
+        batches = load_batches(make, rows, self.inputs, run.hardware, run.config.workers, probabilities)
+        return (batch and kept.fill(batch) for batch in batches) if kept else batches
+
+    @cached_property
+    def _device_features(self) -> DeviceFeatures | None:
+        stored, hardware = self.inputs.image_features, self.run.hardware
+        if stored is None or stored.nbytes >= room_for_features(hardware.device):
+            return None
+        return DeviceFeatures(stored, hardware)
 
 
 def _guided_batch(

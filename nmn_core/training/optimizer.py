@@ -52,10 +52,8 @@ class Optimizer:
 
     def update(self, batch: Any, step: int) -> Losses:
         """`batch` is this process's share, if it has one. Returns the losses of the whole batch."""
-        self.gradient.zero_()
-        for each, gradient in self._gradients:
-            # With a zero gradient, momentum and decay would go on moving a weight that a callback has frozen.
-            each.grad = gradient if each.requires_grad else None
+        for each in self.parameters.values():
+            each.grad = None
         losses = (
             Losses(*self.gradient.new_zeros(2, len(self.learner.terms)))
             if batch is None
@@ -64,6 +62,7 @@ class Optimizer:
         whole = Losses(*self.hardware.sum(torch.stack([losses.sums.detach(), losses.counts])))
         if losses.sums.requires_grad:
             self.loss(Losses(losses.sums, whole.counts)).backward()
+        self._collect_gradients()
         norm = self.hardware.sum(self.gradient).dot(self.gradient).sqrt()
         if not (norm + whole.sums.sum()).isfinite():
             raise NmnError(
@@ -76,6 +75,14 @@ class Optimizer:
             group["lr"] = self.rate(step)
         self.inner.step()
         return whole
+
+    def _collect_gradients(self) -> None:
+        self.gradient.zero_()
+        if arrived := [(place, each.grad) for each, place in self._gradients if each.grad is not None]:
+            torch._foreach_add_(*map(list, zip(*arrived, strict=True)))
+        for each, place in self._gradients:
+            # With a zero gradient, momentum and decay would go on moving a weight that a callback has frozen.
+            each.grad = place if each.requires_grad else None
 
     def _culprit(self, batch: Any, losses: Losses) -> str:
         if batch is not None and (named := self.learner.culprit(batch)):

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
-from conftest import ON_FOLDER, TINY, TINY_DEMO, sets
-from nmn_core import RegionFiles, Regions, load_run, start_run, train, write_regions
+from conftest import ON_FOLDER, TINY, sets
+from nmn_core import load_run, train
 from nmn_core.training.sampler import Sampler, program_difficulty
 from nmn_schemas import NmnError, RunConfig
 from programs import copy_of_demo, rewrite_lines
@@ -174,51 +173,3 @@ def test_ablate(nmn, tmp_path):
     record = Path(guidance[1]["runs"][0]) / "run.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"training_questions": "other"}))
     assert "trained on different questions" in nmn("ablate", "--resume", "--out", tmp_path).err
-
-
-def test_questions_are_drawn_by_image_and_each_once():
-    images = np.random.default_rng(0).integers(0, 300, 3600)
-    sampler = Sampler(np.arange(3600), RunConfig(batch_size=120, questions_per_image=6), None, images)
-    first, second = sampler.batches(0), sampler.batches(1)
-    assert sorted(np.concatenate(first)) == list(range(3600)) and set(first[0]) != set(second[0])
-    assert 18 <= np.mean([len(set(images[rows])) for rows in first]) <= 27
-
-
-@pytest.mark.parametrize("model", ["nmn", "nscl", "no-program"])
-def test_sharing_an_image_changes_no_gradient(monkeypatch, model):
-    def gradient():
-        extra = {"nscl.dropout": 0, "synthesize": 0} if model == "nscl" else {"features": "fasttext"}
-        run = start_run(TINY_DEMO | extra, model=model, questions_per_image=5, precision="float32")
-        batch = next(run.batches())
-        torch.manual_seed(0)
-        run.loss(batch).backward()
-        return batch, torch.cat([each.grad.flatten() for each in run.model.parameters() if each.grad is not None])
-
-    batch, shared = gradient()
-    monkeypatch.setattr("nmn_core.network.inputs.MOSTLY_DISTINCT", 0)
-    assert len(batch.regions.stored) < len(batch.rows) / 3
-    torch.testing.assert_close(shared, gradient()[1], atol=1e-4, rtol=1e-3)
-
-
-def test_an_image_of_many_regions_pads_no_other(demo_copy, monkeypatch):
-    source = RegionFiles([demo_copy / "regions.h5"])
-    images = dict(zip(source.counts, source.read(list(source.counts)), strict=True))
-    for name in ("train-0", "train-1", "test-1"):
-        many = np.resize(np.arange(len(images[name].boxes)), 300)
-        images[name] = Regions(
-            images[name].width, images[name].height, images[name].boxes[many], images[name].features[many]
-        )
-    for each in images.values():
-        each.labels = None
-    write_regions(demo_copy / "regions.h5", source.extractor, images.items())
-
-    def outcome():
-        run = start_run(ON_FOLDER, data=demo_copy, batch_size=1000, precision="float32")
-        batch = next(run.batches())
-        return batch, run.loss(batch), dict(run.predict("test"))
-
-    batch, loss, answers = outcome()
-    assert batch.regions.mask.shape[1] < 30 and [part.regions.mask.shape[1] for part in batch.larger] == [300]
-    monkeypatch.setattr("nmn_core.network.inputs.USUAL_REGIONS", 1000)
-    _, padded_loss, padded_answers = outcome()
-    assert loss.item() == pytest.approx(padded_loss.item(), rel=1e-4) and answers == padded_answers

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import POSITION_SIZE, Place, Readout, RegionCall, RegionParts
+from nmn_core.kit import in_float32, row_wise
 
 RELATION_SIZE = 12
 
@@ -17,9 +18,10 @@ def box_overlaps(boxes: Tensor) -> Tensor:
     return shared / (areas[:, :, None] + areas[:, None] - shared).clamp(min=1e-9)
 
 
+@row_wise
 def focus(attention: Tensor) -> Tensor:
     """Weights that sum to 1 and favour the peaks. A faint background would drag a mean box to the image's centre."""
-    squared = attention.square()
+    squared = attention * attention
     return squared / (squared.sum(dim=1, keepdim=True) + 1e-6)
 
 
@@ -28,15 +30,33 @@ def mean_box(boxes: Tensor, attention: Tensor) -> Tensor:
     return (focus(attention)[:, :, None] * boxes).sum(dim=1)
 
 
-def relative(subject: Tensor, other: Tensor) -> Tensor:
-    """(..., RELATION_SIZE): offset at three scales, size ratio, and how much of each box the other covers."""
-    (start, end), (other_start, other_end) = subject.chunk(2, dim=-1), other.chunk(2, dim=-1)
+def _sums_and_differences(corners: Tensor) -> Tensor:
+    """Of two boxes' (..., 8) corners. `Relative` names the parts."""
+    start, end, other_start, other_end = corners.chunk(4, dim=-1)
     offset = (start + end) - (other_start + other_end)  # twice that of the centres
-    sides, other_sides = end - start + 0.01, other_end - other_start + 0.01
-    shared = 2 * (end.clamp(max=other_end) - start.clamp(min=other_start)).relu()
-    scales = [1.5 * offset, (4 * offset).tanh(), (15 * offset).tanh()]
-    ratio = sides.log() - other_sides.log()
-    return torch.cat([*scales, ratio, shared / sides, shared / other_sides], dim=-1)
+    sides = [end - start, other_end - other_start]
+    overhangs = [2 * (end - other_end), 2 * (other_start - start)]
+    return torch.cat([1.5 * offset, 4 * offset, 15 * offset, *sides, 2 * sides[0], *overhangs], dim=-1)
+
+
+class Relative(nn.Module):
+    """(..., RELATION_SIZE): offset at three scales, size ratio, and how much of each box the other covers."""
+
+    linear_part: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # As one product it takes a third of the operations, forward and backward.
+        self.register_buffer("linear_part", _sums_and_differences(torch.eye(8)), persistent=False)
+
+    def forward(self, subject: Tensor, other: Tensor) -> Tensor:
+        with in_float32(subject):
+            parts = torch.cat(torch.broadcast_tensors(subject, other), dim=-1) @ self.linear_part
+        offset, steep_offsets, sides, whole, overhangs = parts.unflatten(-1, (-1, 2)).split([1, 2, 2, 1, 2], dim=-2)
+        sides = sides + 0.01
+        shared = (whole - overhangs.relu().sum(dim=-2, keepdim=True)).relu()
+        own, others = sides.log().chunk(2, dim=-2)
+        return torch.cat([offset, steep_offsets.tanh(), own - others, shared / sides], dim=-2).flatten(-2)
 
 
 def position_layer(parts: RegionParts) -> Place:
@@ -52,11 +72,14 @@ class Relation(nn.Module):
         self.text, self.visual = parts.topic("relation").text, parts.visual("relation")
         self.readout = parts.shared("subject_readout" if as_subject else "object_readout", lambda: Readout(parts.width))
         self.place = parts.shared("relative_position", lambda: Place(parts.text_size, RELATION_SIZE))
+        self.relative = Relative()
 
-    def forward(self, call: RegionCall, slot: str, anchor: Tensor, y: Tensor | None = None) -> Tensor:
-        """`y` is the anchor's projection, where the caller has it already."""
-        t, boxes = call.text(slot), call.boxes
-        y = self.visual(call.pool(anchor)) if y is None else y
-        anchor_box = mean_box(boxes, anchor)[:, None]
-        geometry = relative(boxes, anchor_box) if self.as_subject else relative(anchor_box, boxes)
-        return self.readout.regions(call, self.text(t) * y) + self.place(t, geometry)
+    def forward(self, call: RegionCall, t: Tensor, xy: Tensor, anchor_box: Tensor) -> Tensor:
+        """`xy` is x ⊙ y, which callers use again."""
+        boxes = (call.boxes, anchor_box[:, None])
+        geometry = self.relative(*boxes) if self.as_subject else self.relative(*reversed(boxes))
+        return self.readout.regions(call, xy) + self.place(t, geometry)
+
+    def pair(self, call: RegionCall, t: Tensor, anchor: Tensor) -> Tensor:
+        """x ⊙ y"""
+        return self.text(t) * self.visual(call.pool(anchor))

@@ -22,7 +22,8 @@ def detect(picture: Image.Image, true_boxes: np.ndarray, noise: float, random: n
     boxes[:, :2] = boxes[:, :2].clip(0, picture.width - 4)
     boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 4).clip(max=picture.width)
     pixels = np.asarray(picture, np.float32)
-    colorful = (pixels.max(axis=2) - pixels.min(axis=2) > COLORFUL).astype(np.float32)
+    channels = pixels.transpose(2, 0, 1).copy()  # numpy is ten times as slow along a short last axis.
+    colorful = (np.ptp(channels, axis=0) > COLORFUL).astype(np.float32)
     features = np.stack([_describe(pixels, colorful, box) for box in boxes.round().astype(int)])
     return Regions(picture.width, picture.height, boxes.astype(np.float32), features.astype(np.float32))
 

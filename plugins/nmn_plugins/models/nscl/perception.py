@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from nmn_core import POSITION_SIZE, Blueprint, RegionBatch, positions
 from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, Taxonomy
-from nmn_plugins.modules.geometry import RELATION_SIZE, box_overlaps, relative
+from nmn_plugins.modules.geometry import RELATION_SIZE, Relative, box_overlaps
 
 MARGIN = 0.15  # the cosine at which a concept is as likely as not
 SHARPNESS = 8.0  # 1 / temperature, before training
@@ -47,6 +47,7 @@ class Perception(nn.Module):
         self.relation_operator = nn.Sequential(nn.ReLU(), nn.Linear(size, size))
         self.word_embeddings = nn.Parameter(torch.randn(len(vocabulary.words), size) * size**-0.5)
         self.answer_embeddings = nn.Parameter(torch.randn(len(vocabulary.answers), size) * size**-0.5)
+        self.relative = Relative()
         self.log_sharpness = nn.Parameter(torch.zeros(2))  # of attributes, and of relations
 
     def forward(self, regions: RegionBatch, operators: Tensor) -> Percepts:
@@ -69,7 +70,8 @@ class Perception(nn.Module):
         def relations(questions: Tensor, concepts: Tensor) -> Tensor:
             subjects, objects = roles[questions].float().chunk(2, dim=2)
             boxes = regions.boxes[questions]
-            pairs = subjects[:, :, None] + objects[:, None] + self.offset(relative(boxes[:, :, None], boxes[:, None]))
+            geometry = self.relative(boxes[:, :, None], boxes[:, None])
+            pairs = subjects[:, :, None] + objects[:, None] + self.offset(geometry)
             pair_embeddings = functional.normalize(self.relation_operator(pairs).float(), dim=3)
             cosines = (pair_embeddings * table[concepts, None, None]).sum(dim=3)
             return (sharpness[1] * (cosines - MARGIN)).sigmoid() * known[concepts, None, None]

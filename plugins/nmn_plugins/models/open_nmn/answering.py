@@ -152,7 +152,7 @@ class ChooseAttr(nn.Module):
         scores = scores + recalled.gather(1, torch.stack([call.option(slot) for slot in OPTIONS], dim=1))
         scores = scores + torch.cat([self.word(call.text(slot)) for slot in OPTIONS], dim=1)
         lifts = scores.log_softmax(dim=1).clamp(min=NEVER) - NEVER - FAVOUR
-        return favour(call, torch.full_like(recalled, NEVER), list(lifts.unbind(dim=1)))
+        return favour(call, torch.full_like(recalled, NEVER), lifts.T)
 
 
 ChoosePos = ChooseAttr

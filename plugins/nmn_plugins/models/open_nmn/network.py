@@ -96,7 +96,7 @@ class OpenNetwork(ModularModel):
         assert batch.regions
         percepts = perceive(batch.regions, parts.concepts, len(parts.lexicon.names), parts.split)
         regions = batch.regions._replace(stored=batch.regions.stored.float())
-        batch = replace(batch, regions=regions)
+        batch = replace(batch, regions=regions._replace(stored=regions.features, repeats=None))
         standardised = regions._replace(stored=parts.standardised(regions.stored))
         context = RegionContext(standardised, parts.regions, parts.centred(batch.extras.words), parts.answer_text)
         return lambda group: OpenCall(batch, group, self.blueprint.modules[group.module], context, parts, percepts)

@@ -6,24 +6,22 @@ from torch import Tensor, nn
 from nmn_core import POSITION_SIZE, Projection, Readout, RegionCall, RegionParts, positions
 from nmn_core.kit import EPSILON
 from nmn_plugins.modules.counting import SoftCount, answer_numbers, missing_number
-from nmn_plugins.modules.geometry import RELATION_SIZE, Relation, focus, mean_box, position_layer, relative
+from nmn_plugins.modules.geometry import RELATION_SIZE, Relation, Relative, focus, mean_box, position_layer
 
 OPTIONS = ("first", "second")
 NEVER = -30.0
 FAVOUR = 12.0
 
 
-def favour(call: RegionCall, logits: Tensor, scores: list[Tensor]) -> Tensor:
-    """Lifts each option's answer above the others, and adds its own score."""
-    options = torch.stack([call.option(slot) for slot in OPTIONS], dim=1)
-    return logits.float().scatter_add(
-        1, options.clamp(min=0), (FAVOUR + torch.stack(scores, dim=1).float()) * (options >= 0)
-    )
+def favour(call: RegionCall, logits: Tensor, scores: Tensor) -> Tensor:
+    """Lifts each option's answer above the others, and adds its own score. `scores` is (options, calls)."""
+    options = call.option(*OPTIONS).T
+    return logits.float().scatter_add(1, options.clamp(min=0), (FAVOUR + scores.T.float()) * (options >= 0))
 
 
-def both_options(call: RegionCall) -> Tensor:
+def either(options: Tensor) -> Tensor:
     """One text vector that cannot tell which option came first."""
-    return (call.text("first") + call.text("second")) / 2
+    return options.mean(dim=0)
 
 
 class ChooseAttr(nn.Module):
@@ -38,11 +36,9 @@ class ChooseAttr(nn.Module):
         self.topic = parts.topic(self.about) if parts.favour_options else None
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        y = self.visual(call.pool(attention))
-        logits = self.answers(call, self.text(both_options(call)) * y)
-        if self.topic is None:
-            return logits
-        return favour(call, logits, [self.topic.readout(self.topic.text(call.text(slot)) * y) for slot in OPTIONS])
+        options, y = call.text(*OPTIONS), self.visual(call.pool(attention))
+        logits = self.answers(call, self.text(either(options)) * y)
+        return logits if self.topic is None else favour(call, logits, self.topic.readout(self.topic.text(options) * y))
 
 
 class ChooseName(ChooseAttr):
@@ -60,12 +56,11 @@ class QueryPos(nn.Module):
         self.boxes = parts.shared("position_pooled", lambda: Projection(POSITION_SIZE, parts.width))
         self.answers = parts.answer_layer("position")
 
-    def answer(self, call: RegionCall, text: Tensor, attention: Tensor) -> Tensor:
-        pooled = (focus(attention)[:, :, None] * positions(call.boxes)).sum(dim=1)
-        return self.answers(call, self.text(text) * self.boxes(pooled))
+    def answer(self, call: RegionCall, text: Tensor, weights: Tensor, boxes: Tensor) -> Tensor:
+        return self.answers(call, self.text(text) * self.boxes((weights[:, :, None] * boxes).sum(dim=1)))
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        return self.answer(call, call.text("axis"), attention)
+        return self.answer(call, call.text("axis"), focus(attention), positions(call.boxes))
 
 
 class ChoosePos(QueryPos):
@@ -76,11 +71,11 @@ class ChoosePos(QueryPos):
         self.place = position_layer(parts) if parts.favour_options else None
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        logits = self.answer(call, both_options(call), attention)
+        options, weights, boxes = call.text(*OPTIONS), focus(attention), positions(call.boxes)
+        logits = self.answer(call, either(options), weights, boxes)
         if self.place is None:
             return logits
-        weights, boxes = focus(attention), positions(call.boxes)
-        return favour(call, logits, [(weights * self.place(call.text(slot), boxes)).sum(dim=1) for slot in OPTIONS])
+        return favour(call, logits, (weights * self.place(options, boxes)).sum(dim=-1))
 
 
 class ChooseRel(nn.Module):
@@ -91,16 +86,16 @@ class ChooseRel(nn.Module):
         self.text, self.boxes = parts.topic("position").text, Projection(RELATION_SIZE, parts.width)
         self.answers = parts.answer_layer("position")
         self.relation = Relation(parts, as_subject=True) if parts.favour_options else None
+        self.relative = Relative()
 
     def forward(self, call: RegionCall, subject: Tensor, anchor: Tensor) -> Tensor:
-        geometry = relative(mean_box(call.boxes, subject), mean_box(call.boxes, anchor))
-        logits = self.answers(call, self.text(both_options(call)) * self.boxes(geometry))
+        options, weights, anchor_box = call.text(*OPTIONS), focus(subject), mean_box(call.boxes, anchor)
+        geometry = self.relative((weights[:, :, None] * call.boxes).sum(dim=1), anchor_box)
+        logits = self.answers(call, self.text(either(options)) * self.boxes(geometry))
         if self.relation is None:
             return logits
-        y = self.relation.visual(call.pool(anchor))
-        return favour(
-            call, logits, [(focus(subject) * self.relation(call, slot, anchor, y)).sum(dim=1) for slot in OPTIONS]
-        )
+        related = self.relation(call, options, self.relation.pair(call, options, anchor), anchor_box)
+        return favour(call, logits, (weights * related).sum(dim=-1))
 
 
 class Compare(nn.Module):
@@ -116,13 +111,12 @@ class Compare(nn.Module):
 
     def forward(self, call: RegionCall, *attentions: Tensor) -> Tensor:
         x = self.text(call.text("comparative"))
-        objects = [
-            self.visual(call.pool(each)) + self.boxes(positions(mean_box(call.boxes, each))) for each in attentions
-        ]
-        lead = self.readout(x * objects[0]) - self.readout(x * objects[1])
-        first, second = (self.names(call.text(slot)) for slot in OPTIONS)
-        logits = self.answers(call, lead.sigmoid()[:, None] * first + (-lead).sigmoid()[:, None] * second)
-        return favour(call, logits, [lead / 2, -lead / 2]) if self.favours else logits
+        y = torch.stack([self.visual(call.pool(each)) for each in attentions])
+        p = self.boxes(positions(torch.stack([mean_box(call.boxes, each) for each in attentions])))
+        scores = self.readout(x * (y + p))
+        mixed = (scores.softmax(dim=0)[:, :, None] * self.names(call.text(*OPTIONS))).sum(dim=0)
+        logits = self.answers(call, mixed)
+        return favour(call, logits, scores - scores.mean(dim=0)) if self.favours else logits
 
 
 class Common(nn.Module):

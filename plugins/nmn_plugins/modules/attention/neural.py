@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, positions
-from nmn_plugins.modules.geometry import Relation, position_layer
+from nmn_plugins.modules.geometry import Relation, mean_box, position_layer
 
 
 class Select(nn.Module):
@@ -28,21 +28,22 @@ class Scene(FixedBody):
 class FilterAttr(nn.Module):
     """aᵢ σ(w·(x ⊙ Yᵢ))"""
 
-    sign = 1
-
     def __init__(self, parts: RegionParts) -> None:
         super().__init__()
         self.topic = parts.topic("attribute")
 
+    def logits(self, call: RegionCall) -> Tensor:
+        return self.topic.readout.regions(call, self.topic.text(call.text("attribute")))
+
     def forward(self, call: RegionCall, attention: Tensor) -> Exact:
-        logits = self.topic.readout.regions(call, self.topic.text(call.text("attribute")))
-        return Exact(attention * (self.sign * logits).sigmoid())
+        return Exact(attention * self.logits(call).sigmoid())
 
 
 class FilterNot(FilterAttr):
     """aᵢ (1 − σ(w·(x ⊙ Yᵢ)))"""
 
-    sign = -1
+    def logits(self, call: RegionCall) -> Tensor:
+        return -super().logits(call)
 
 
 class FilterPos(nn.Module):
@@ -66,7 +67,8 @@ class RelateSub(nn.Module):
         self.relation = Relation(parts, self.as_subject)
 
     def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        return self.relation(call, "relation", attention)
+        t = call.text("relation")
+        return self.relation(call, t, self.relation.pair(call, t, attention), mean_box(call.boxes, attention))
 
 
 class RelateObj(RelateSub):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, logit, positions
-from nmn_plugins.modules.geometry import Relation, focus, position_layer
+from nmn_plugins.modules.geometry import Relation, focus, mean_box, position_layer
 
 
 class Exist(nn.Module):
@@ -52,10 +52,10 @@ class VerifyRelSub(nn.Module):
         self.readout = Readout(parts.width)
 
     def forward(self, call: RegionCall, anchor: Tensor, other: Tensor) -> Tensor:
-        relation = self.relation
-        x, y = relation.text(call.text("relation")), relation.visual(call.pool(anchor))
-        related = other * relation(call, "relation", anchor, y).sigmoid()
-        return self.exist(call, related) + self.readout(x * y * relation.visual(call.pool(other)))
+        relation, t = self.relation, call.text("relation")
+        xy = relation.pair(call, t, anchor)
+        related = other * relation(call, t, xy, mean_box(call.boxes, anchor)).sigmoid()
+        return self.exist(call, related) + self.readout(xy * relation.visual(call.pool(other)))
 
 
 class VerifyRelObj(VerifyRelSub):
