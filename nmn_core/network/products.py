@@ -9,6 +9,7 @@ from nmn_core.base.hardware import onednn_has_bfloat16
 from nmn_core.network.shared_layers import linear
 
 Network = TypeVar("Network", bound=nn.Module)
+WORTH_A_KERNEL = 1 << 15  # weights in a layer. oneDNN takes longer to set up a smaller one's product than it saves.
 
 
 def in_float32(tensor: Tensor) -> torch.autocast:
@@ -19,7 +20,7 @@ def in_float32(tensor: Tensor) -> torch.autocast:
 def frozen_linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
     """On a CPU this calls oneDNN, which fuses the bias and the ReLU. In float32, torch's MKL is half as fast on AMD."""
     weight, bias = weight.detach().to(states.dtype), None if bias is None else bias.detach().to(states.dtype)
-    if states.device.type == "cpu" and _has_onednn(states.dtype):
+    if states.device.type == "cpu" and weight.numel() >= WORTH_A_KERNEL and _has_onednn(states.dtype):
         return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "relu" if relu else "none", [], "")
     return linear(states, weight, bias, relu)
 

@@ -33,5 +33,7 @@ def nmn_register(register: Register) -> None:
             settings=DemoSettings,
             check_settings={"demo.images": 20, "demo.test_images": 4},
             encoders={"lxmert": "local", "fasttext": "local"},
+            # Its regions have only 64 features, and one quick pass teaches an encoder its few words.
+            defaults={"lxmert.hidden": 64, "lxmert.steps": 340, "lxmert.learning_rate": 3e-3},
         )
     )

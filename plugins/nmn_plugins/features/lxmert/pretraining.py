@@ -1,6 +1,5 @@
 """Cross-modal pre-training of a compact LXMERT: masked words, masked regions, matching and answers."""
 
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from nmn_plugins.features.masked_words import IGNORED, MASKED
 from nmn_schemas import normal_question
 
 MISMATCHED = 0.25
-IMAGES_KEPT = 4096
+IMAGES_KEPT = 2500  # in memory
 
 
 def stack_regions(images: list[Regions]) -> tuple[Tensor, Tensor, Tensor]:
@@ -53,9 +52,13 @@ def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardw
     )
     model = transformers.LxmertForPreTraining(config)
 
-    @lru_cache(IMAGES_KEPT)
-    def regions_of(image: int) -> Regions:
-        return source.read([questions.images[image]])[0]
+    first_images = questions.images_of(corpus.rows)[:IMAGES_KEPT]
+    kept = dict(zip(first_images, source.read(first_images), strict=True))
+
+    def regions_of(shown: np.ndarray) -> list[Regions]:
+        images = [questions.images[image] for image in shown.tolist()]
+        others = iter(source.read([image for image in images if image not in kept]))
+        return [kept[image] if image in kept else next(others) for image in images]
 
     def loss(rows: np.ndarray) -> Tensor:
         shown = questions.image[rows]
@@ -63,7 +66,7 @@ def pretrain_lxmert(folder: Path, corpus: Corpus, settings: Any, hardware: Hardw
         swapped[0] = False  # Some question must keep its answer, or the mean loss would be NaN.
         shown = np.where(swapped, np.roll(shown, 1), shown)
         matched = torch.from_numpy(shown == questions.image[rows])
-        features, corners, present = stack_regions([regions_of(image) for image in shown.tolist()])
+        features, corners, present = stack_regions(regions_of(shown))
         features = (features - mean) * scale
         hidden = torch.rand(present.shape) < MASKED
         texts = [normal_question(questions[row].question) for row in rows]

@@ -28,8 +28,10 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
     questions = size.questions + per_scene * size.scenes
     # Thousands of words from few examples: this overfits early, and needs a short, gentle schedule.
     scarce = open_vocabulary and not large
-    epochs = epochs or (30 if questions <= 5_000 else 6 if scarce else 12)
-    rate = 7e-4 if scarce else 1e-3 if open_vocabulary else NARROW_RATE
+    # Few words from many examples are soon learned, and a narrow model's update takes as long for twice the batch.
+    ample = questions > ENOUGH_QUESTIONS and not (open_vocabulary or large or wide)
+    epochs = epochs or (30 if questions <= 5_000 else 6 if scarce else 8 if ample else 12)
+    rate = 7e-4 if scarce else 1e-3 if open_vocabulary else 3e-3 if ample else NARROW_RATE
     return {
         "nmn.width": 768 if large else 512 if open_vocabulary else 128,
         "nmn.feature_dropout": 0.3 if size.images < FEW_IMAGES and open_vocabulary else 0.0,
@@ -37,7 +39,7 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
         "nmn.learned_words": not open_vocabulary,
         "nmn.dropout": 0.2 if scarce else 0.0,
         "nmn.context": 0.25,
-        "batch_size": 1024 if large else 128,
+        "batch_size": 1024 if large else 256 if ample else 128,
         "questions_per_image": size.questions_per_image(1024) if large else 1,
         "learning_rate": min(rate, stable_rate(size.features)),
         "weight_decay": 0.01,
