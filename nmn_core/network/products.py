@@ -25,6 +25,13 @@ def frozen_linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: boo
     return linear(states, weight, bias, relu)
 
 
+def weight_gradient(gradient: Tensor, states: Tensor) -> Tensor:
+    """A layer's, from its (rows, width) output gradient and its (rows, size) input. In bfloat16, torch calls oneDNN."""
+    if gradient.dtype == torch.float32 and gradient.shape[1] * states.shape[1] >= WORTH_A_KERNEL:
+        return frozen_linear(gradient.T, states.T, None)
+    return gradient.T @ states
+
+
 def _has_onednn(dtype: torch.dtype) -> bool:
     if not torch.backends.mkldnn.is_available():
         return False

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from nmn_core.base.hardware import to_device
 from nmn_core.network.batch import Repeats
-from nmn_core.network.products import frozen_linear
+from nmn_core.network.products import frozen_linear, weight_gradient
 
 ROWS_IN_CACHE = 4096
 
@@ -154,7 +154,7 @@ class _Gradient(torch.autograd.Function):
             # This is ReLU's backward pass, in place.
             torch.ops.aten.threshold_backward.grad_input(gradient, projected[questions], 0, grad_input=gradient)
             flat = gradient.flatten(0, 1)
-            weight.add_(flat.T @ features[questions].flatten(0, 1).to(flat.dtype))
+            weight.add_(weight_gradient(flat, features[questions].flatten(0, 1).to(flat.dtype)))
             bias.add_(flat.sum(dim=0))
 
         if products:

@@ -3,9 +3,10 @@
 Autograd would form and add a full-size gradient for every call. Here each call only notes its rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 WIDE = 768  # Narrower layers come with small batches, which have few shapes.
+MOST_SPARE = 32
 _Notes = dict[object, tuple[Tensor, Tensor]]  # per call, its input and its output's gradient
 
 
@@ -40,36 +42,43 @@ def sharing_layers() -> Iterator[None]:
 def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
     device, layers = weight.device.type, _layers.get()
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-    rows = states.reshape(-1, states.shape[-1]).to(dtype)
+    rows = (states if states.ndim == 2 else states.reshape(-1, states.shape[-1])).to(dtype)
     if layers is not None and torch.is_grad_enabled() and weight.requires_grad:
         if (key := (id(weight), id(bias), dtype)) not in layers:
             layers[key] = _SharedLayer(weight, bias, dtype)
         layer = layers[key]
         product = _Call.apply(rows, layer.weight, layer.bias, relu, layer.notes)
     else:
-        product = functional.linear(_rounded_up(rows, weight), weight, bias)
+        product = functional.linear(_joined([rows], weight), weight, bias)
         product = (product.relu_() if relu else product)[: len(rows)]
     return product if states.ndim == 2 else product.view(*states.shape[:-1], len(weight))
 
 
-def _rounded_up(rows: Tensor, weight: Tensor) -> Tensor:
-    """In bfloat16, oneDNN compiles a kernel for each number of rows, and keeps too few for large batches."""
-    compiled = rows.device.type == "cpu" and rows.dtype == torch.bfloat16 and min(weight.shape) >= WIDE
-    spare = -len(rows) % (8 if len(rows) < 128 else 32) if compiled else 0
-    return functional.pad(rows, (0, 0, 0, spare)) if spare else rows
+def _joined(parts: Sequence[Tensor], weight: Tensor) -> Tensor:
+    """With zeros up to a round number of rows: in bfloat16, oneDNN compiles a kernel for each, and keeps too few."""
+    first, rows = parts[0], sum(part.shape[0] for part in parts)
+    compiled = first.dtype == torch.bfloat16 and first.is_cpu and min(weight.shape) >= WIDE
+    if compiled and (spare := -rows % (8 if rows < 128 else MOST_SPARE)):
+        parts = [*parts, _zeros(first.shape[1])[:spare]]
+    return torch.cat(list(parts)) if len(parts) > 1 else first
+
+
+@cache
+def _zeros(size: int) -> Tensor:
+    return torch.zeros(MOST_SPARE, size, dtype=torch.bfloat16)
 
 
 class _Call(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, notes: _Notes) -> Tensor:
-        rows = _rounded_up(states, weight)
+        rows = _joined([states], weight)
         if relu and bias is not None and rows.device.type in ("cpu", "cuda"):
             product = torch._addmm_activation(bias, rows, weight.T)
         else:
             product = functional.linear(rows, weight, bias)
             product = product.relu_() if relu else product
-        # Autograd lets no body change a view in place.
-        product = product[: len(states)].detach()
+        # Detached, since autograd would let no body change a view in place.
+        product = product if rows is states else product[: len(states)].detach()
         ctx.save_for_backward(states, weight, product if relu else None)
         ctx.notes, ctx.key = notes, object()
         return product
@@ -80,7 +89,7 @@ class _Call(torch.autograd.Function):
         if rectified is not None:
             gradient = torch.ops.aten.threshold_backward(gradient, rectified, 0)
         ctx.notes[ctx.key] = (states, gradient)
-        own = (_rounded_up(gradient, weight) @ weight)[: len(states)] if ctx.needs_input_grad[0] else None
+        own = (_joined([gradient], weight) @ weight)[: len(states)] if ctx.needs_input_grad[0] else None
         return own, None, None, None, None
 
 
@@ -95,10 +104,7 @@ class _Gradient(torch.autograd.Function):
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
         if not ctx.notes:
             return None, None, None, None
-        states, gradient = (
-            _rounded_up(torch.cat(each) if len(each) > 1 else each[0], ctx.weight)
-            for each in zip(*ctx.notes.values(), strict=True)
-        )
+        states, gradient = (_joined(each, ctx.weight) for each in zip(*ctx.notes.values(), strict=True))
         ctx.notes.clear()
         bias = gradient.sum(dim=0, dtype=ctx.weight.dtype) if ctx.needs_input_grad[1] else None
         return gradient.T @ states, bias, None, None

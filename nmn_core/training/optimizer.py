@@ -63,23 +63,25 @@ class Optimizer:
         if losses.sums.requires_grad:
             self.loss(Losses(losses.sums, whole.counts)).backward()
         self._collect_gradients()
-        norm = self.hardware.sum(self.gradient).dot(self.gradient).sqrt()
-        if not (norm + whole.sums.sum()).isfinite():
+        squared_norm = self.hardware.sum(self.gradient).dot(self.gradient)
+        norm, loss = torch.stack([squared_norm.sqrt(), whole.sums.sum()]).tolist()
+        if not math.isfinite(norm + loss):
             raise NmnError(
                 f"The loss or its gradient is not finite at step {step + 1}, in {self._culprit(batch, whole)}. "
                 "The last checkpoint is kept. Try a lower learning_rate, or check that module's body."
             )
-        if self.config.clip:
-            self.gradient.mul_((self.config.clip / norm).clamp(max=1))
+        if self.config.clip and norm > self.config.clip:
+            self.gradient.mul_(self.config.clip / norm)
         for group in self.inner.param_groups:
             group["lr"] = self.rate(step)
         self.inner.step()
         return whole
 
     def _collect_gradients(self) -> None:
-        self.gradient.zero_()
-        if arrived := [(place, each.grad) for each, place in self._gradients if each.grad is not None]:
-            torch._foreach_add_(*map(list, zip(*arrived, strict=True)))
+        if arrived := [(place, each.grad.to_dense()) for each, place in self._gradients if each.grad is not None]:
+            torch._foreach_copy_(*map(list, zip(*arrived, strict=True)))
+        if unused := [place for each, place in self._gradients if each.grad is None]:
+            torch._foreach_zero_(unused)
         for each, place in self._gradients:
             # With a zero gradient, momentum and decay would go on moving a weight that a callback has frozen.
             each.grad = place if each.requires_grad else None
