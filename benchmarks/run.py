@@ -32,7 +32,7 @@ def prepare(case: str, folder: Path, programs: Path, graphs: Path, scale: float)
         workloads.write_gqa(folder / "data", workloads.read_questions(graphs), int(1e6 * scale), 4, scenes)
         (folder / "words.vec").write_text("2 4\nleft 1 0 0 0\nright 0 1 0 0\n", encoding="utf-8")
     elif case == "commands":
-        commands.prepare(folder, programs, scale)
+        commands.prepare(folder, programs, graphs, scale)
     else:
         workloads.write_tsv(folder / "vg_gqa_obj36.tsv", 10 * scale)
 

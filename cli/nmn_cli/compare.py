@@ -23,6 +23,7 @@ def compare(
     ],
     data: options.Data = None,
     split: options.Split = None,
+    regions: options.Regions = None,
     parser: options.Parser = None,
     shared: Annotated[
         bool, Option("--shared", help="Leave out the questions that only some of the runs have.")
@@ -42,7 +43,7 @@ def compare(
     from nmn_core import compare
     from nmn_core.scores.comparison_report import comparison_text
 
-    summary = compare(runs, data, split, out or (), shared, parser, device or "auto", overwrite)
+    summary = compare(runs, data, split, out or (), shared, parser, device or "auto", overwrite, regions)
     print(comparison_text(summary, ".json" if as_json else ".md").rstrip())
     for path in out or ():
         say(f"Wrote {path}")

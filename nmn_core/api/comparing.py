@@ -6,6 +6,7 @@ from typing import Any
 
 from nmn_core.api.run import Run, load_run
 from nmn_core.base.files import write_text
+from nmn_core.data.data import Data
 from nmn_core.explaining.trace_files import CREATOR, FIGURES, PAGES
 from nmn_core.explaining.trace_page import pairs_html
 from nmn_core.runs.parser import Parser
@@ -27,6 +28,7 @@ def compare(
     parser: str | Path | None = None,
     device: str = "auto",
     overwrite: bool = False,
+    regions: str | Path | None = None,
 ) -> dict[str, Any]:
     """The figures of `nmn compare --json`. Each of `out` is written in the form that its suffix names."""
     paths = [Path(out)] if isinstance(out, str | Path) else list(map(Path, out))
@@ -41,13 +43,17 @@ def compare(
     def parser_of(run: Run) -> Parser | None:
         return load_parser(parser, run.hardware) if parser and "program" in run.spec.reads else None
 
+    def data_of(run: Run) -> Data:
+        return run.data(data, regions=regions if "regions" in run.spec.reads else None)
+
     outcomes = []
     for each in runs:
         run = opened(each)
+        own = data_of(run)
         for path in paths:
-            refuse_input(path, run, run.data(data))
+            refuse_input(path, run, own)
         name = str(each.path if isinstance(each, Run) else Path(each))
-        outcomes.append(Outcome.of(name, run, run.data(data), split, parser_of(run)))
+        outcomes.append(Outcome.of(name, run, own, split, parser_of(run)))
     comparison = Comparison(outcomes, shared)
     for path in paths:
         suffix = path.suffix.lower()
@@ -58,7 +64,9 @@ def compare(
         else:
             ids = comparison.disagreements()
             sides = [
-                list(run.explain(outcome.split, data, questions=ids[:PAGE_LIMIT], parser=parser_of(run))) if ids else []
+                list(run.explain(outcome.split, data_of(run), questions=ids[:PAGE_LIMIT], parser=parser_of(run)))
+                if ids
+                else []
                 for run, outcome in zip(map(opened, runs), outcomes, strict=True)
             ]
             shown = f"; the first {PAGE_LIMIT} are shown" if len(ids) > PAGE_LIMIT else ""

@@ -22,6 +22,7 @@ from nmn_schemas import Example, RunConfig
 
 IMAGES_PER_BATCH = 64
 WIDE_FEATURES = 512
+MANY_QUESTIONS = 200_000
 
 
 class DataSize(NamedTuple):
@@ -33,6 +34,11 @@ class DataSize(NamedTuple):
     scenes: int
     features: int = 0  # per region, as the model receives them; 0 without regions
     cross_modal: bool = False  # region vectors depend on the question
+
+    @property
+    def large(self) -> bool:
+        """As a whole published dataset is."""
+        return self.questions > MANY_QUESTIONS
 
     def questions_per_image(self, batch_size: int) -> int:
         """Wide features repay projecting each image once for several questions, while a batch keeps enough images."""

@@ -79,7 +79,8 @@ class Optimizer:
 
     def _collect_gradients(self) -> None:
         if arrived := [(place, each.grad.to_dense()) for each, place in self._gradients if each.grad is not None]:
-            torch._foreach_copy_(*map(list, zip(*arrived, strict=True)))
+            places, gradients = zip(*arrived, strict=True)
+            torch._foreach_copy_(places, gradients)
         if unused := [place for each, place in self._gradients if each.grad is None]:
             torch._foreach_zero_(unused)
         for each, place in self._gradients:

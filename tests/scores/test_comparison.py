@@ -82,6 +82,14 @@ def test_it_writes_tables_a_figure_and_a_page(nmn, sweep, browser, tmp_path, mon
     assert shown_ids(page) == [key for key in answers[0] if answers[0][key] != answers[1][key] for _ in "12"] != []
 
 
+def test_other_data_may_keep_its_regions_apart(nmn, tiny_run, demo_copy, tmp_path):
+    command = ["compare", tiny_run.path, tiny_run.path, "--data", demo_copy, "--json"]
+    inside = nmn(*command).json
+    apart = (demo_copy / "regions.h5").rename(tmp_path / "apart.h5")
+    assert "--regions" in nmn(*command).err
+    assert nmn(*command, "--regions", apart).json == inside
+
+
 def test_other_questions_are_refused(nmn, tiny_run, tmp_path):
     fewer = train(tmp_path / "fewer", settings=TINY | {"demo.test_images": 5})
     refused = nmn("compare", tiny_run.path, fewer.path)

@@ -22,7 +22,7 @@ def stable_rate(features: int) -> float:
 def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]:
     """`epochs` is the number that the user asked for, if any."""
     open_vocabulary = size.answers > 200
-    large = size.questions > 200_000
+    large = size.large
     wide = size.features > NARROW_FEATURES
     per_scene = min(40, max(0, ENOUGH_QUESTIONS - size.questions) // max(size.scenes, 1)) if open_vocabulary else 0
     questions = size.questions + per_scene * size.scenes

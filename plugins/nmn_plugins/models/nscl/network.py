@@ -27,7 +27,6 @@ class ConceptLearner(ModularModel, ListsConcepts):
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
-        large = size.questions > 200_000
         return {
             # Answers are the only teacher.
             "teacher_forcing": False,
@@ -36,8 +35,8 @@ class ConceptLearner(ModularModel, ListsConcepts):
             "synthesize": min(MOST_SYNTHESIZED, max(0, ENOUGH_QUESTIONS - size.questions) // max(size.scenes, 1)),
             "curriculum": True,
             "nscl.dropout": 0.3 if size.images < FEW_IMAGES else 0.0,
-            "batch_size": 512 if large else 128,
-            "questions_per_image": size.questions_per_image(512) if large else 1,
+            "batch_size": 512 if size.large else 128,
+            "questions_per_image": size.questions_per_image(512) if size.large else 1,
             "epochs": 8,
             "learning_rate": 3e-3,
             "weight_decay": 0.05,

@@ -70,7 +70,14 @@ class OpenNetwork(ModularModel):
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:
-        return {"epochs": 3, "learning_rate": 0.02, "clip": 5.0, "balance_modules": False, "forcing_decay": 0.5}
+        return {
+            "epochs": 3,
+            "learning_rate": 0.02,
+            "clip": 5.0,
+            "balance_modules": False,
+            "forcing_decay": 0.5,
+            "questions_per_image": size.questions_per_image(config.batch_size) if size.large else 1,
+        }
 
     def prepare(self, inputs: Inputs, rows: np.ndarray) -> None:
         self.word_lists_hash.fill_(self._lists_now)
