@@ -67,7 +67,7 @@ def opened_run(
 
 
 def data_settings(assignments: list[str] | None, **given: Any) -> dict[str, Any]:
-    from nmn_core.training.unused_settings import refuse_unless_of_data
+    from nmn_core.data.data_settings import refuse_unless_of_data
 
     request = requested(None, assignments, **given)
     refuse_unless_of_data(request)

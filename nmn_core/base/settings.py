@@ -205,3 +205,8 @@ def require_own_settings(first: Declaration, second: Declaration) -> None:
             f"The {first.kind} and the {second.kind} {second.name!r} both have settings, so "
             f"`--set {second.name}.KEY` could mean either. Rename one of them."
         )
+
+
+def refuse_unused(unused: dict[str, str]) -> None:
+    for key, reason in unused.items():
+        raise NmnError(f"The setting {key} would have no effect, because {reason}. Leave it out.")

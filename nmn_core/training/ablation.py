@@ -13,7 +13,7 @@ from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import lineage, own_keys
 from nmn_core.base.registry import registry
-from nmn_core.base.settings import Flat, build_config, flatten, normal_key
+from nmn_core.base.settings import Flat, build_config, flatten, normal_key, refuse_unused
 from nmn_core.base.signals import terminate_as_interrupt
 from nmn_core.runs.run_folder import RunFolder, WorkFolder
 from nmn_core.training.ablation_report import summarise, write_report
@@ -21,7 +21,7 @@ from nmn_core.training.configuration import absolute_paths, asked_layers
 from nmn_core.training.jobs import train_all
 from nmn_core.training.preflight import check_encoder
 from nmn_core.training.resuming import claim, full_request, resumed_record
-from nmn_core.training.unused_settings import refuse_unused, unused_settings
+from nmn_core.training.unused_settings import unused_settings
 from nmn_schemas import AblationSpec, FeatureSpec, NmnError
 from nmn_schemas.run_record import RunRecord
 

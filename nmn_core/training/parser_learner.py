@@ -11,7 +11,7 @@ from nmn_core.base.files import atomic, remove, write_text
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import load, registry
 from nmn_core.base.seeds import seed_for
-from nmn_core.base.settings import Flat, build_config, normal_key, recorded_settings, settings_of
+from nmn_core.base.settings import Flat, build_config, normal_key, recorded_settings, refuse_unused, settings_of
 from nmn_core.base.weights import named_weights, write_tensors
 from nmn_core.data.data import Data, find_dataset
 from nmn_core.data.fingerprints import question_fingerprint
@@ -31,7 +31,7 @@ from nmn_core.training.learner import Learner
 from nmn_core.training.preflight import check_splits
 from nmn_core.training.resuming import require_same_inputs
 from nmn_core.training.sampler import Sampler, program_difficulty
-from nmn_core.training.unused_settings import refuse_unused, unused_by_parsers, unused_on_data
+from nmn_core.training.unused_settings import unused_by_parsers, unused_on_data
 from nmn_schemas import MAX_STEPS, NmnError, ParserSpec, RunConfig, has_words
 
 DEFAULT_PARSER = "generator"

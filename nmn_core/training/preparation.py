@@ -11,7 +11,7 @@ from nmn_core.base.cache import is_cached
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load, registry
-from nmn_core.base.settings import Flat, build_config, settings_of
+from nmn_core.base.settings import Flat, build_config, refuse_unused, settings_of
 from nmn_core.base.weights import load_weights
 from nmn_core.data.data import Data, find_dataset
 from nmn_core.data.feature_statistics import odd_split
@@ -51,7 +51,7 @@ from nmn_core.training.preflight import (
     require_fitting_regions,
 )
 from nmn_core.training.resuming import require_same_inputs
-from nmn_core.training.unused_settings import refuse_unused, unused_on_data, unused_settings
+from nmn_core.training.unused_settings import unused_on_data, unused_settings
 from nmn_schemas import LOCAL, FeatureSpec, NmnError
 from nmn_schemas.run_record import RunRecord
 

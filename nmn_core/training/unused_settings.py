@@ -4,16 +4,15 @@ from typing import Any
 
 from nmn_core.base.lineage import model_spec, own_keys
 from nmn_core.base.registry import load, registry
-from nmn_core.base.settings import Flat, build_config, normal_key, settings_of
+from nmn_core.base.settings import Flat, normal_key, settings_of
 from nmn_core.data.data import find_dataset
 from nmn_core.network.modular import ModularModel
 from nmn_core.training.configuration import declarations
-from nmn_schemas import ForcingSpec, ModelSpec, NmnError, RunConfig, ValueTypeSpec
+from nmn_schemas import ForcingSpec, ModelSpec, RunConfig, ValueTypeSpec
 from nmn_schemas.declarations import Declaration
 
 _OF_FORCING = ("forcing", "forcing_start", "forcing_decay")
 _OF_MODULES = ("teacher_forcing", "multi_task", "balance_modules", "weak_teacher", "losses", "replace", *_OF_FORCING)
-_OF_DATA = ("data", "dataset", "regions", "modules", "train_splits", "report_split", "extractor", "device")
 _OF_MODELS = (
     "model",
     "features",
@@ -61,11 +60,6 @@ def unused_on_data(request: Flat, has_scenes: bool, has_labels: bool = True) -> 
         else dict.fromkeys(["weak_teacher", "loss_weights.labels"], "the weak teacher has no labels from the detector")
     )
     return {key: reasons[key] for key, value in request.items() if key in reasons and not _is_off(value)}
-
-
-def refuse_unused(unused: dict[str, str]) -> None:
-    for key, reason in unused.items():
-        raise NmnError(f"The setting {key} would have no effect, because {reason}. Leave it out.")
 
 
 def _found(request: Flat, reasons: dict[str, str], used: list[Declaration]) -> dict[str, str]:
@@ -135,12 +129,3 @@ def _of_guidance(model: ModelSpec, config: RunConfig) -> dict[str, str]:
     if not (config.teacher_forcing or config.multi_task or config.losses):
         reasons["weak_teacher"] = "teacher forcing and the multi-task loss are both off"
     return reasons
-
-
-def refuse_unless_of_data(request: Flat) -> None:
-    """For the commands that only read data."""
-    config = build_config(request)
-    dataset = find_dataset(config)
-    own = {dataset.name.lower(), *map(str.lower, registry().modules(config.modules)), *_OF_DATA}
-    stray = [key for key in map(normal_key, request) if key.partition(".")[0].lower() not in own]
-    refuse_unused(dict.fromkeys(stray, f"this command only reads the dataset {dataset.name!r}"))

@@ -122,8 +122,22 @@ def test_a_notebooks_caches_last_until_its_cell_runs_again():
     assert code_stamp(symbolic) != first
 
 
-@pytest.mark.parametrize("command", ["--help", "modules list", "plugins list", "plugins new every"])
+FEW_PICTURES = "--set demo.images=2 --set demo.test_images=1 --set demo.questions=1"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "--help",
+        "modules list",
+        "plugins list",
+        "plugins new every",
+        f"data synthesize demo {FEW_PICTURES} --out more",
+        f"score answers.json --data demo {FEW_PICTURES} --split test",
+    ],
+)
 def test_light_commands_import_neither_torch_nor_transformers(site, tmp_path, command):
+    (tmp_path / "answers.json").write_text('[{"questionId": "1each-test-0-1", "prediction": "yes"}]')
     projects = [EXAMPLES / "superlative", EXAMPLES / "easy-vqa"]
     for project in projects:
         site.install(project)
