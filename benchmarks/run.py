@@ -62,7 +62,7 @@ def measure(case: str, folder: Path, programs: Path, device: str, rounds: int) -
     elif case == "tsv":
         from nmn_plugins.datasets.gqa.regions import find_regions
 
-        find_regions(folder, ["train"], None, None)
+        find_regions(folder, ["train"], None, None).open()
         result = {"tsv_seconds": time.perf_counter() - started}
     else:
         import training_step
