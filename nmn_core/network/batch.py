@@ -75,7 +75,8 @@ class Batch:
             moved = to_device(tensor, hardware.device)
             return moved.to(hardware.dtype) if moved.dtype == torch.bfloat16 else moved
 
-        return replace(_each_tensor(self, move), hardware=hardware)
+        moved = _each_tensor(replace(self, larger=()), move)
+        return replace(moved, hardware=hardware, larger=tuple(part.to(hardware) for part in self.larger))
 
     def pin_memory(self) -> Self:
         return _each_tensor(self, Tensor.pin_memory)

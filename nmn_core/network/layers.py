@@ -53,9 +53,9 @@ class Readout(nn.Module):
         self.bias = nn.Parameter(torch.tensor(bias))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        with in_float32(hidden):
-            logits = torch.addmv(self.bias, hidden.flatten(0, -2).to(self.weight.dtype), self.weight)
-        return logits.view(hidden.shape[:-1])
+        rows = hidden.reshape(-1, len(self.weight)).to(self.weight.dtype)
+        with in_float32(rows):
+            return torch.addmv(self.bias.expand(len(rows)), rows, self.weight).view(hidden.shape[:-1])
 
     def regions(self, call: "RegionCall", hidden: Tensor) -> Tensor:
         """w·(h ⊙ Yᵢ) + b for every region i, without forming the products."""

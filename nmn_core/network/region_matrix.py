@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core.base.hardware import to_device
+from nmn_core.network.backward_notes import Notes
 from nmn_core.network.batch import Repeats
 from nmn_core.network.products import frozen_linear, weight_gradient
 
@@ -24,8 +25,8 @@ ROWS_IN_CACHE = 4096
 class _Factors:
     """The parts of Y's gradient."""
 
-    products: list[tuple[np.ndarray, Tensor, Tensor]] = field(default_factory=list)  # questions, weights, vectors
-    copies: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # questions, (calls, regions, size)
+    products: Notes[tuple[np.ndarray, Tensor, Tensor]] = field(default_factory=Notes)  # questions, weights, vectors
+    copies: Notes[tuple[Tensor, Tensor]] = field(default_factory=Notes)  # questions, (calls, regions, size)
 
 
 class Rows:
@@ -108,13 +109,14 @@ class _Product(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(factor, values)
         ctx.rest = (rows, factors, pooling)
-        return _multiply(values, rows, factor, pooling)
+        # Detached, since autograd would let no body change a view in place.
+        return _multiply(values, rows, factor, pooling).detach()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (factor, values), (rows, factors, pooling), (gradient,) = ctx.saved_tensors, ctx.rest, gradients
         if ctx.needs_input_grad[1]:
-            factors.products.append((rows.host, factor, gradient) if pooling else (rows.host, gradient, factor))
+            factors.products.add((rows.host, factor, gradient) if pooling else (rows.host, gradient, factor))
         own = _multiply(values, rows, gradient, not pooling) if ctx.needs_input_grad[0] else None
         return own, None, None, None, None, None
 
@@ -128,7 +130,7 @@ class _Copy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, ...]:
         rows, factors = ctx.rest
-        factors.copies.append((rows.index, gradients[0]))
+        factors.copies.add((rows.index, gradients[0]))
         return None, None, None, None
 
 
@@ -144,8 +146,8 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
-        (features, projected), products, copies = ctx.saved_tensors, ctx.factors.products, ctx.factors.copies
-        ctx.factors.products, ctx.factors.copies = [], []
+        features, projected = ctx.saved_tensors
+        products, copies = ctx.factors.products.take(), ctx.factors.copies.take()
         count, regions, width = projected.shape
         weight = features.new_zeros((width, features.shape[2]), dtype=torch.float32)
         bias = weight.new_zeros(width)

@@ -13,15 +13,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nmn_core.network.backward_notes import Notes, may_be_recomputed
+
 WIDE = 768  # Narrower layers come with small batches, which have few shapes.
 MOST_SPARE = 32
-_Notes = dict[object, tuple[Tensor, Tensor]]  # per call, its input and its output's gradient
+_Notes = Notes[tuple[Tensor, Tensor]]  # per call, its input and its output's gradient
 
 
 class _SharedLayer:
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         self.parameters = (weight, bias)  # held, since their ids are this layer's key
-        self.notes: _Notes = {}
+        self.notes: _Notes = Notes()
         # Every call takes this copy, so that its backward pass runs after all of theirs.
         self.weight = _Gradient.apply(weight, bias, dtype, self.notes)
         self.bias = None if bias is None else bias.detach().to(dtype)
@@ -43,7 +45,7 @@ def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, relu: boo
     device, layers = weight.device.type, _layers.get()
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
     rows = (states if states.ndim == 2 else states.reshape(-1, states.shape[-1])).to(dtype)
-    if layers is not None and torch.is_grad_enabled() and weight.requires_grad:
+    if layers is not None and torch.is_grad_enabled() and weight.requires_grad and not may_be_recomputed():
         if (key := (id(weight), id(bias), dtype)) not in layers:
             layers[key] = _SharedLayer(weight, bias, dtype)
         layer = layers[key]
@@ -80,7 +82,7 @@ class _Call(torch.autograd.Function):
         # Detached, since autograd would let no body change a view in place.
         product = product if rows is states else product[: len(states)].detach()
         ctx.save_for_backward(states, weight, product if relu else None)
-        ctx.notes, ctx.key = notes, object()
+        ctx.notes = notes
         return product
 
     @staticmethod
@@ -88,7 +90,7 @@ class _Call(torch.autograd.Function):
         (states, weight, rectified), (gradient,) = ctx.saved_tensors, gradients
         if rectified is not None:
             gradient = torch.ops.aten.threshold_backward(gradient, rectified, 0)
-        ctx.notes[ctx.key] = (states, gradient)
+        ctx.notes.add((states, gradient))
         own = (_joined([gradient], weight) @ weight)[: len(states)] if ctx.needs_input_grad[0] else None
         return own, None, None, None, None
 
@@ -102,9 +104,8 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
-        if not ctx.notes:
+        if not (notes := ctx.notes.take()):
             return None, None, None, None
-        states, gradient = (_joined(each, ctx.weight) for each in zip(*ctx.notes.values(), strict=True))
-        ctx.notes.clear()
+        states, gradient = (_joined(each, ctx.weight) for each in zip(*notes, strict=True))
         bias = gradient.sum(dim=0, dtype=ctx.weight.dtype) if ctx.needs_input_grad[1] else None
         return gradient.T @ states, bias, None, None

@@ -13,12 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nmn_core.network.backward_notes import may_be_recomputed
 from nmn_core.network.region_matrix import Rows
 
 
 class Stack:
     def __init__(self, whole: Tensor, sizes: list[int], rows: Rows) -> None:
-        self.whole, self.sizes, self.rows = whole, sizes, rows
+        self.sizes, self.rows = sizes, rows
         self.parts: tuple[Tensor, ...] = _Split.apply(whole, sizes) if len(sizes) > 1 else (whole,)
         self.untaken = dict(enumerate(self.parts))
         self.derived: dict[Hashable, Stack] = {}
@@ -61,12 +62,13 @@ def sharing_stacks() -> Iterator[None]:
 def from_stack(key: Hashable, compute: Callable[[Tensor, Rows], Tensor], part: Tensor) -> Tensor | None:
     """This part's rows of `compute` on its whole stack. None if it is no such part, has been changed, or asks again."""
     found = (_parts.get() or {}).get(id(part))
-    if found is None or part._version:
+    if found is None or part._version or may_be_recomputed():
         return None
     stack, place = found
     key = (key, torch.is_grad_enabled(), torch.is_autocast_enabled(part.device.type))
     if key not in stack.derived:
-        stack.derived[key] = Stack(compute(stack.whole, stack.rows), stack.sizes, stack.rows)
+        # From the parts, so that hooks and gradients see each part's share of the work.
+        stack.derived[key] = Stack(compute(torch.cat(stack.parts), stack.rows), stack.sizes, stack.rows)
     return stack.derived[key].untaken.pop(place, None)
 
 

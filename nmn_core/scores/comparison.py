@@ -12,14 +12,14 @@ import numpy as np
 
 from nmn_core.base.arrays import starts
 from nmn_core.base.registry import registry
-from nmn_core.base.settings import Flat, flatten
+from nmn_core.base.settings import Flat, flatten, settings_of
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parser import Parser
 from nmn_core.scores.evaluation import ScoredSplit
 from nmn_core.scores.significance import paired_differences
-from nmn_schemas import ModuleSpec, NmnError
+from nmn_schemas import LOCAL, FeatureSpec, ModuleSpec, NmnError
 
 # They say where a run was computed, or what watched it.
 _INCIDENTAL = ("seed", "device", "workers", "checkpoint_seconds", "tensorboard", "cache_features")
@@ -46,6 +46,7 @@ class Outcome:
         scored = ScoredSplit(run, data, split, parser)
         predictions = scored.predictions()
         settings = flatten(run.config.model_dump(mode="json", exclude=set(_INCIDENTAL)))
+        settings = {key: value for key, value in settings.items() if key not in _inert(run)}
         settings["training questions"] = run.record.training_questions[:8]
         if run.blind is None:  # A built-in run has had no training.
             settings = {
@@ -194,6 +195,14 @@ def _grouped(outcomes: list[Outcome]) -> list[list[int]]:
         else:
             groups.append([at])
     return groups
+
+
+def _inert(run: FrozenRun) -> set[str]:
+    """A dataset's defaults for the local encoder say nothing of a run that was given another."""
+    if "text" not in run.spec.reads or run.config.encoder == LOCAL:
+        return set()
+    spec = registry().get(FeatureSpec, run.config.features)
+    return {f"{spec.name}.{key}" for key in settings_of(spec, run.config).unused(run.config)}
 
 
 def _differing(settings: list[Flat]) -> list[str]:

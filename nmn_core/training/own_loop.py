@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,9 +58,11 @@ class OwnLoop:
             self._passes[key] = self._prepared(data, split)
         chosen = self._passes[key]
         for batch in filter(None, chosen.guided.of_epoch(epoch)):
-            self._current = chosen
-            self.run.model.train(chosen.guided.forcing)
-            yield batch
+            # A model answers a batch's own questions, so those about larger images come as batches of their own.
+            for part in (replace(batch, larger=()), *batch.larger):
+                self._current = chosen
+                self.run.model.train(chosen.guided.forcing)
+                yield part
 
     def _prepared(self, data: Data, split: str | None) -> _Pass:
         """Only the training questions are forced, and get dropout."""

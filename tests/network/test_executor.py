@@ -12,7 +12,7 @@ from nmn_core.network.losses import Losses
 from nmn_core.network.region_matrix import RegionMatrix, Rows
 from nmn_core.network.teacher_forcing import flip_coins, forcing_probabilities
 from nmn_core.teaching.multi_task_loss import MultiTaskLoss, module_losses
-from nmn_schemas import Example, RunConfig, parse_program
+from nmn_schemas import Example, NmnError, RunConfig, parse_program
 from programs import built_in_modules, random_program
 
 
@@ -75,13 +75,28 @@ def test_the_shared_products_have_autograds_gradients():
     rows = Rows(torch.from_numpy(host), host, 20)
     weights, vectors = torch.rand(5, 20, requires_grad=True), torch.randn(5, 5, requires_grad=True)
     shared, copied = RegionMatrix(features, layer), layer(features).relu()[host]
-    ours = [shared.pool(rows, weights), shared.score(rows, vectors), shared.copy(rows)]
+    ours = [shared.pool(rows, weights), shared.score(rows, vectors).add_(0), shared.copy(rows)]
     plain = [(weights[:, :, None] * copied).sum(dim=1), (copied * vectors[:, None]).sum(dim=2), copied]
     gradients = [
         torch.autograd.grad(sum(each.sin().sum() for each in outputs), [weights, vectors, *layer.parameters()])
         for outputs in (ours, plain)
     ]
     torch.testing.assert_close((ours, gradients[0]), (plain, gradients[1]), atol=1e-4, rtol=1e-4)
+
+
+def test_a_look_at_one_gradient_changes_no_other(run):
+    model, source = run.model, random.Random(0)
+    batch = batches_of(run, [random_program(source) for _ in range(16)])()
+
+    def gradients(looking):
+        loss = model(batch).logits.softmax(dim=1)[:, 0].sum()
+        if looking:
+            torch.autograd.grad(3 * loss, model.bodies.Select.topic.readout.weight, retain_graph=True)
+        return torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
+
+    torch.testing.assert_close(gradients(looking=True), gradients(looking=False), atol=0, rtol=0)
+    with pytest.raises(NmnError, match="first-order"):
+        torch.autograd.grad(model(batch).logits.sum(), model.parts.regions.weight, create_graph=True)
 
 
 def test_the_six_modules_of_table_1(tmp_path):

@@ -1,15 +1,20 @@
+import operator
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
+from nmn_core import Projection, Readout
 from nmn_core.data.questions import Questions
 from nmn_core.kit import row_wise
 from nmn_core.network.region_matrix import Rows
 from nmn_core.network.schedule import make_schedule
+from nmn_core.network.shared_layers import sharing_layers
 from nmn_core.network.stacks import Stack, sharing_stacks
-from nmn_plugins.modules.geometry import Relative
+from nmn_plugins.modules.geometry import Relative, focus
 from nmn_schemas import Example
 from programs import built_in_modules, random_program
 
@@ -82,3 +87,31 @@ def test_relative_boxes_as_worked_by_hand():
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(Relative()(subject, inside), expected)
         assert not Relative()(subject, apart)[8:].any()
+
+
+def test_a_body_sees_the_gradients_of_its_own_input_and_result(doubled):
+    with sharing_stacks():
+        first, second, _ = parts_of(torch.ones(6, 4, requires_grad=True))
+        doubled(doubled(first))
+        between = doubled(second)
+        gradients = torch.autograd.grad((doubled(between) + second).sum(), [between, second])
+    assert doubled.rows == [6, 6] and [each.unique().item() for each in gradients] == [2, 5]
+
+
+def test_a_body_may_use_checkpointing():
+    torch.manual_seed(0)
+    layer = Projection(4, 3)
+
+    def gradient(apply):
+        with sharing_layers(), sharing_stacks():
+            part = parts_of(torch.arange(24.0).view(6, 4).requires_grad_())[1]
+            output = apply(lambda each: layer(focus(each)), part)
+        return torch.autograd.grad(output.sum(), [part, layer.weight])
+
+    torch.testing.assert_close(gradient(partial(checkpoint, use_reentrant=False)), gradient(operator.call))
+
+
+@pytest.mark.parametrize("shape", [(8,), (0, 8), (3, 0, 8), (2, 3, 8)])
+def test_a_readout_takes_any_leading_axes(shape):
+    readout, hidden = Readout(8, bias=0.5), torch.ones(shape)
+    torch.testing.assert_close(readout(hidden), hidden @ readout.weight + 0.5)

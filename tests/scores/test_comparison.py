@@ -90,6 +90,14 @@ def test_other_data_may_keep_its_regions_apart(nmn, tiny_run, demo_copy, tmp_pat
     assert nmn(*command, "--regions", apart).json == inside
 
 
+def test_a_given_encoder_is_not_shown_with_a_local_ones_settings(nmn, tmp_path):
+    settings = TINY_DEMO | {"features": "lxmert", "epochs": 1}
+    local = train(tmp_path / "local", settings=settings | {"lxmert.steps": 2, "lxmert.hidden": 32})
+    given = train(tmp_path / "given", settings=settings, encoder=str(local.path / "encoder"))
+    groups = nmn("compare", local.path, given.path, "--json").json["groups"]
+    assert [group["settings"]["lxmert.hidden"] for group in groups] == [32, None]
+
+
 def test_other_questions_are_refused(nmn, tiny_run, tmp_path):
     fewer = train(tmp_path / "fewer", settings=TINY | {"demo.test_images": 5})
     refused = nmn("compare", tiny_run.path, fewer.path)

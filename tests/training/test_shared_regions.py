@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from conftest import ON_FOLDER, TINY_DEMO
-from nmn_core import RegionFiles, Regions, start_run, write_regions
+from nmn_core import RegionFiles, Regions, start_run, train, write_regions
 from nmn_core.training.device_features import DeviceFeatures
 from nmn_core.training.sampler import Sampler
 from nmn_schemas import RunConfig
@@ -33,11 +33,12 @@ def test_sharing_an_image_changes_no_gradient(monkeypatch, model):
     torch.testing.assert_close(shared, gradient()[1], atol=1e-4, rtol=1e-3)
 
 
-def test_an_image_of_many_regions_pads_no_other(demo_copy, monkeypatch):
+@pytest.mark.parametrize("model", ["nmn", "nscl"])
+def test_an_image_of_many_regions_pads_no_other(demo_copy, monkeypatch, model):
     source = RegionFiles([demo_copy / "regions.h5"])
     images = dict(zip(source.counts, source.read(list(source.counts)), strict=True))
     for name in ("train-0", "train-1", "test-1"):
-        many = np.resize(np.arange(len(images[name].boxes)), 300)
+        many = np.resize(np.arange(len(images[name].boxes)), 130)
         images[name] = Regions(
             images[name].width, images[name].height, images[name].boxes[many], images[name].features[many]
         )
@@ -45,16 +46,31 @@ def test_an_image_of_many_regions_pads_no_other(demo_copy, monkeypatch):
         each.labels = None
     write_regions(demo_copy / "regions.h5", source.extractor, images.items())
 
-    def outcome():
-        run = start_run(ON_FOLDER, data=demo_copy, batch_size=1000, precision="float32")
-        batch = next(run.batches())
-        return batch, run.loss(batch), dict(run.predict("test"))
+    monkeypatch.setattr("nmn_plugins.models.nscl.perception.MOST_PAIRS_KEPT", 100_000)
+    settings = ON_FOLDER if model == "nmn" else {"nscl.dropout": 0, "synthesize": 0, "curriculum": False}
 
-    batch, loss, answers = outcome()
-    assert batch.regions.mask.shape[1] < 30 and [part.regions.mask.shape[1] for part in batch.larger] == [300]
+    def outcome():
+        run = start_run(settings, model=model, data=demo_copy, batch_size=1000, precision="float32")
+        logits = {}
+        for batch in (batches := list(run.batches())):
+            logits.update(zip(batch.rows.tolist(), run.model(batch).logits.detach(), strict=True))
+        return [batch.regions.mask.shape[1] for batch in batches], logits
+
+    (usual, large), logits = outcome()
+    assert usual < 30 and large == 130
     monkeypatch.setattr("nmn_core.network.inputs.USUAL_REGIONS", 1000)
-    _, padded_loss, padded_answers = outcome()
-    assert loss.item() == pytest.approx(padded_loss.item(), rel=1e-4) and answers == padded_answers
+    monkeypatch.setattr("nmn_plugins.models.nscl.perception.MOST_PAIRS_KEPT", 1e12)
+    torch.testing.assert_close(logits, outcome()[1], atol=1e-3, rtol=1e-3)
+
+
+def test_an_update_is_the_same_however_its_images_are_batched(monkeypatch, tmp_path):
+    def weights(name):
+        settings = TINY_DEMO | {"features": "fasttext", "optimizer": "sgd", "batch_size": 1000, "epochs": 1}
+        return train(tmp_path / name, settings=settings, precision="float32").model.state_dict()
+
+    together = weights("together")
+    monkeypatch.setattr("nmn_core.network.inputs.USUAL_REGIONS", 8)
+    torch.testing.assert_close(weights("apart"), together, atol=1e-6, rtol=1e-5)
 
 
 @pytest.mark.parametrize("per_image", [1, 5])
@@ -70,7 +86,7 @@ def test_features_kept_on_the_device_give_the_same_batches(monkeypatch, device, 
     def features(room):
         monkeypatch.setattr("nmn_core.training.guided_batches.room_for_features", lambda _: room)
         run = start_run(TINY_DEMO, features="fasttext", questions_per_image=per_image, device=device)
-        return [part.regions.features for batch in run.batches() for part in (batch, *batch.larger)]
+        return [batch.regions.features for batch in run.batches()]
 
     sent = features(room=100)
     assert not filled

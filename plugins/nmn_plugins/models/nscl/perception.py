@@ -6,11 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from nmn_core import POSITION_SIZE, Blueprint, RegionBatch, positions
 from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, Taxonomy
 from nmn_plugins.modules.geometry import RELATION_SIZE, Relative, box_overlaps
 
+# Beyond so many pairs of regions, their embeddings are made a part at a time, and again for the backward pass.
+MOST_PAIRS_KEPT, PAIRS_AT_ONCE = 1 << 20, 1 << 16
 MARGIN = 0.15  # the cosine at which a concept is as likely as not
 SHARPNESS = 8.0  # 1 / temperature, before training
 OTHER_VALUE = 0.05  # the odds of a value that no training answer names
@@ -67,14 +70,23 @@ class Perception(nn.Module):
         sharpness = SHARPNESS * self.log_sharpness.exp()
         roles = self.roles(hidden[:, :, -self.role_inputs :])
 
-        def relations(questions: Tensor, concepts: Tensor) -> Tensor:
+        def of_subjects(chosen: slice, questions: Tensor, concepts: Tensor) -> Tensor:
             subjects, objects = roles[questions].float().chunk(2, dim=2)
             boxes = regions.boxes[questions]
-            geometry = self.relative(boxes[:, :, None], boxes[:, None])
-            pairs = subjects[:, :, None] + objects[:, None] + self.offset(geometry)
+            geometry = self.relative(boxes[:, chosen, None], boxes[:, None])
+            pairs = subjects[:, chosen, None] + objects[:, None] + self.offset(geometry)
             pair_embeddings = functional.normalize(self.relation_operator(pairs).float(), dim=3)
             cosines = (pair_embeddings * table[concepts, None, None]).sum(dim=3)
             return (sharpness[1] * (cosines - MARGIN)).sigmoid() * known[concepts, None, None]
+
+        def relations(questions: Tensor, concepts: Tensor) -> Tensor:
+            count = regions.mask.shape[1]
+            if len(questions) * count**2 <= MOST_PAIRS_KEPT:
+                return of_subjects(slice(None), questions, concepts)
+            at_once = max(1, PAIRS_AT_ONCE // (len(questions) * count))
+            parts = (slice(first, first + at_once) for first in range(0, count, at_once))
+            related = [checkpoint(of_subjects, part, questions, concepts, use_reentrant=False) for part in parts]
+            return torch.cat(related, dim=1)
 
         objects = self._objects(self.objectness(hidden)[:, :, 0].float(), regions)
         return Percepts(objects, _quantize(embeddings, table, operators, sharpness[0]) * known, embeddings, relations)
