@@ -49,8 +49,8 @@ def test_the_loss_falls_at_any_size_and_width(model, wide_demo, tmp_path):
 @pytest.mark.parametrize(
     ("size", "rate", "balanced"),
     [
-        (DataSize(21_600, 2400, 35, 2400, features=64), 3e-3, True),  # the demo
-        (DataSize(10_800, 1200, 35, 1200, features=128), 4e-3, True),
+        (DataSize(21_600, 2400, 35, 2400, features=64, cross_modal=True), 3e-3, True),  # the demo
+        (DataSize(21_600, 2400, 35, 2400, features=128), 4e-3, True),
         (DataSize(8935, 548, 600, 270, features=2048), 7e-4, False),  # a sample of GQA
         (DataSize(1_075_062, 82_374, 1842, 85_638, features=768), 1e-3, True),
         (DataSize(1_075_062, 82_374, 1842, 85_638, features=2048), 1e-3, True),

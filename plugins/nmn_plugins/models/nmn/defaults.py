@@ -28,8 +28,8 @@ def scaled_defaults(size: DataSize, epochs: int | None = None) -> dict[str, Any]
     questions = size.questions + per_scene * size.scenes
     # Thousands of words from few examples: this overfits early, and needs a short, gentle schedule.
     scarce = open_vocabulary and not large
-    # Few words from many examples are soon learned, and a narrow model's update takes as long for twice the batch.
-    ample = questions > ENOUGH_QUESTIONS and not (open_vocabulary or large or wide)
+    # A cross-modal encoder has aligned so few words already, and a narrow update takes as long for twice the batch.
+    ample = size.cross_modal and questions > ENOUGH_QUESTIONS and not (open_vocabulary or large or wide)
     epochs = epochs or (30 if questions <= 5_000 else 6 if scarce else 8 if ample else 12)
     rate = 7e-4 if scarce else 1e-3 if open_vocabulary else 3e-3 if ample else NARROW_RATE
     return {
