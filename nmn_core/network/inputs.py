@@ -202,7 +202,9 @@ class _Stores:
         if self.cross_modal and self.text:
             features = from_bits(padded(self.text.arrays["features"], self.text.region_starts[rows], mask))
         else:
-            _, distinct, places = np.unique(images, return_index=True, return_inverse=True)
+            _, asking, inverse = np.unique(images, return_index=True, return_inverse=True)
+            # In the batch's order, so that sums round alike however a table numbers its images.
+            distinct, places = np.unique(asking[inverse], return_inverse=True)
             if len(distinct) <= MOSTLY_DISTINCT * len(rows):
                 repeats = Repeats(torch.from_numpy(distinct), torch.from_numpy(places), places)
             read = distinct if repeats else slice(None)
