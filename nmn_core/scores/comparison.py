@@ -46,7 +46,8 @@ class Outcome:
         scored = ScoredSplit(run, data, split, parser)
         predictions = scored.predictions()
         settings = flatten(run.config.model_dump(mode="json", exclude=set(_INCIDENTAL)))
-        settings = {key: value for key, value in settings.items() if key not in _inert(run)}
+        for key in _inert(run):
+            settings.pop(key, None)
         settings["training questions"] = run.record.training_questions[:8]
         if run.blind is None:  # A built-in run has had no training.
             settings = {
