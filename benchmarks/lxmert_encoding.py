@@ -9,9 +9,9 @@ from workloads import QUESTIONS_PER_IMAGE, random_regions
 
 from nmn_core.base.hardware import Hardware
 from nmn_core.features.pretrained import Pretrained
+from nmn_plugins.features.bert.transformer import load_frozen
 from nmn_plugins.features.lxmert.encoder import Lxmert
 from nmn_plugins.features.lxmert.pretraining import stack_regions
-from nmn_plugins.features.transformer import load_frozen
 from nmn_schemas import normal_question
 
 PADDED = 20

@@ -18,16 +18,7 @@ from nmn_core.network.blueprint import make_blueprint, value_types
 from nmn_core.network.inputs import ImageSource, Inputs, InputSpec
 from nmn_core.network.model import Model, build_model
 from nmn_core.runs.new_records import with_answers
-from nmn_schemas import (
-    Example,
-    FeatureSpec,
-    ModelSpec,
-    ModuleSpec,
-    Program,
-    RunConfig,
-    Vocabulary,
-    question_tokens,
-)
+from nmn_schemas import Example, FeatureSpec, ModelSpec, ModuleSpec, Program, RunConfig, Vocabulary, question_tokens
 
 FLOAT32, BFLOAT16 = Hardware("cpu", "float32"), Hardware("cpu", "bfloat16")
 NUDGE = 0.3

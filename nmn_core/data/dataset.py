@@ -12,6 +12,7 @@ from nmn_core.base.cache import is_cached
 from nmn_core.base.files import files_in
 from nmn_core.base.printing import percent
 from nmn_core.base.registry import registry
+from nmn_core.data.pictures import open_picture
 from nmn_core.data.regions import RegionSource
 from nmn_schemas import Example, ModuleSpec, NmnError, SceneGraph, cause_of
 from nmn_schemas.errors import PluginError
@@ -41,6 +42,7 @@ class DatasetOptions:
     device: str = "auto"  # for a reader that computes its regions
     noisy: bool = False  # as its declaration says
     added_modules: list[str] = field(default_factory=list)  # those that --modules alone names
+    all_for_testing: bool = False  # It is read by a run that trained on none of it.
     report: Callable[[str], None] = stop_at_problem
 
 
@@ -97,8 +99,18 @@ class Dataset(ABC):
         """About how many questions the split has, without reading it. The plan of a training uses that."""
         return sum(file.stat().st_size for path in self.files(split) for file in files_in(path)) // BYTES_PER_QUESTION
 
-    def picture(self, image: str) -> Image.Image | None:
+    def picture_file(self, image: str) -> Path | bytes | None:
+        """The picture as it is stored, so that it can be decoded at the size that is needed."""
         return None
+
+    def picture(self, image: str) -> Image.Image | None:
+        """A reader whose pictures are no files overrides this in place of `picture_file`."""
+        file = self.picture_file(image)
+        return None if file is None else open_picture(file)
+
+    def unused_settings(self) -> dict[str, str]:
+        """Its own settings that cannot change this data, each with the reason. Giving one is refused."""
+        return {}
 
     def scores(self, split: str, predictions: Mapping[str, str]) -> dict[str, Any] | None:
         """The dataset's official scores, where it has more than accuracy."""
@@ -132,6 +144,7 @@ class Dataset(ABC):
             try:
                 parsed = parse(record)
                 if isinstance(parsed, Example):
+                    parsed.place = f"{path}, {label}"
                     self.checked(parsed)
             except RECORD_ERRORS as error:
                 self.problem(path, label, error)

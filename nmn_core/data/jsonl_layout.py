@@ -6,6 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from nmn_core.base.files import inside
+from nmn_core.data.dataset import Dataset
+from nmn_core.data.pictures import picture_path
+from nmn_core.data.region_files import open_regions
+from nmn_core.data.regions import RegionSource
 from nmn_schemas import Example, QuestionRecord, SceneGraph
 
 _SUFFIXES = {"questions": ".questions.jsonl", "scenes": ".scenes.jsonl"}
@@ -36,3 +40,18 @@ class JsonlLayout:
 def _write_lines(path: Path, records: Iterable[BaseModel]) -> int:
     with path.open("w", encoding="utf-8") as file:
         return sum(bool(file.write(record.model_dump_json(exclude_defaults=True) + "\n")) for record in records)
+
+
+class OwnData(Dataset):
+    """The base of a reader whose folder has `images/`, `regions.h5` or both."""
+
+    @property
+    def layout(self) -> JsonlLayout:
+        return JsonlLayout(self.root)
+
+    def regions(self, splits: list[str]) -> RegionSource | None:
+        path = self.options.regions or self.layout.regions
+        return open_regions([path], self.root) if path.exists() else None
+
+    def picture_file(self, image: str) -> Path | bytes | None:
+        return picture_path(self.layout.pictures, image)

@@ -2,10 +2,14 @@
 
 import unicodedata
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cache
+from io import BytesIO
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from nmn_core.base.console import say, track
 from nmn_core.base.file_kinds import refuse_other_kind
@@ -15,41 +19,121 @@ from nmn_schemas.limits import MAX_PICTURE_PIXELS
 
 Item = TypeVar("Item")
 PROBLEMS_SHOWN = 10
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif")
+_SRGB = ImageCms.createProfile("sRGB")
+_WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
+# By EXIF's orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
-def open_picture(path: Path) -> Image.Image:
-    """An upright RGB picture, with white behind anything transparent."""
+def open_picture(file: Path | bytes) -> Image.Image:
+    """An upright sRGB picture, with white behind anything transparent."""
+    return decode_picture(file)[0]
+
+
+def decode_picture(file: Path | bytes, side: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
+    """The picture, and its whole upright size. A JPEG may come reduced, with a shorter side of at least `side`."""
+    name = "The picture" if isinstance(file, bytes) else file
+    _register_heic()
     try:
-        with Image.open(path) as stored:
+        with Image.open(BytesIO(file) if isinstance(file, bytes) else file) as stored:
             if stored.width * stored.height > MAX_PICTURE_PIXELS:
                 raise Image.DecompressionBombError
-            upright = ImageOps.exif_transpose(stored)
-            if upright.mode.startswith("I;16"):
-                upright = upright.point(lambda level: level / 257)  # Conversion would clip 16 bits, not scale them.
-            if not upright.has_transparency_data:
-                return upright.convert("RGB")
-            return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA")).convert(
-                "RGB"
-            )
+            longer, shorter = max(stored.size), min(stored.size)
+            if side:
+                stored.draft(None, (side, side))
+            picture = as_shown(stored)
+            return picture, (longer, shorter) if picture.width >= picture.height else (shorter, longer)
     except Image.DecompressionBombError as error:
-        raise NmnError(f"{path} has more than {MAX_PICTURE_PIXELS:,} pixels. Scale it down.") from error
+        raise NmnError(f"{name} has more than {MAX_PICTURE_PIXELS:,} pixels. Scale it down.") from error
     except UnidentifiedImageError as error:
-        refuse_other_kind(path, "a picture")
-        raise NmnError(f"{path} cannot be read as a picture. Save it as JPEG or PNG.") from error
-    except (OSError, SyntaxError) as error:  # Pillow calls a broken PNG a syntax error.
-        raise NmnError(f"{path} cannot be read as a picture: {cause_of(error)}") from error
+        if isinstance(file, Path):
+            refuse_other_kind(file, "a picture")
+        raise NmnError(f"{name} cannot be read as a picture. Save it as JPEG or PNG.") from error
+    # Pillow calls a broken PNG a syntax error, and the HEIC decoder raises the last three.
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        raise NmnError(f"{name} cannot be read as a picture: {cause_of(error)}") from error
+
+
+@cache
+def _register_heic() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def as_shown(picture: Image.Image) -> Image.Image:
+    """Applies the orientation, the bit depth, the colour profile and the transparency."""
+    picture.load()  # A TIFF turns itself upright as it loads.
+    # `ImageOps.exif_transpose` would also write the other tags back, and fails on a mistyped one.
+    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    profile = picture.info.get("icc_profile")
+    if picture.mode == "F" or picture.mode.startswith("I"):
+        picture = Image.fromarray(_eight_bits(np.asarray(picture)))
+    alpha = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
+    colours = picture.convert({"CMYK": "CMYK", "L": "L", "LA": "L"}.get(picture.mode, "RGB"))
+    with suppress(ImageCms.PyCMSError):  # Viewers ignore a profile that is damaged or does not fit.
+        if profile:
+            colours = ImageCms.profileToProfile(colours, BytesIO(profile), _SRGB, outputMode="RGB") or colours
+    shown = colours.convert("RGB")
+    if alpha:
+        shown = Image.composite(shown, Image.new("RGB", shown.size, "white"), alpha)
+    shown.info = {}
+    return shown if turn is None else shown.transpose(turn)
+
+
+def _eight_bits(levels: np.ndarray) -> np.ndarray:
+    """Pillow would clip them. White is the top of the smallest usual range that holds them all."""
+    if levels.dtype == np.int32 and levels.min() < 0:
+        levels = levels.view(np.uint32)  # Pillow reads unsigned 32-bit levels as signed ones.
+    whites = (2**16 - 1,) if levels.itemsize == 2 and levels.dtype.kind == "u" else _WHITES
+    levels = np.nan_to_num(levels.astype(np.float32), posinf=0)
+    usual_top = np.quantile(levels, 0.99)  # A few highlights may lie above white.
+    white = next((each for each in whites if usual_top <= each * 1.01), usual_top)
+    return (levels * (255 / white)).round().clip(0, 255).astype(np.uint8)
+
+
+def given_picture(picture: Any) -> Image.Image:
+    """From a PIL image, a file's bytes, or an array of (height, width) with or without 3 or 4 channels."""
+    if isinstance(picture, bytes | bytearray):
+        return open_picture(bytes(picture))
+    if isinstance(picture, Image.Image):
+        return as_shown(picture)
+    levels = np.asarray(picture.detach().cpu() if hasattr(picture, "detach") else picture)
+    if levels.ndim == 3 and levels.shape[0] in (1, 3, 4) and levels.shape[2] > 4:
+        levels = levels.transpose(1, 2, 0)  # torch puts the channels first.
+    if levels.ndim == 3 and levels.shape[2] == 1:
+        levels = levels[:, :, 0]
+    if levels.ndim < 2 or levels.shape[2:] not in ((), (3,), (4,)) or levels.dtype.kind not in "uif" or not levels.size:
+        raise NmnError(f"A {type(picture).__name__} of shape {levels.shape} is no picture. Give (height, width, 3).")
+    if levels.min() < 0:
+        raise NmnError("The picture has negative values, as a normalised one does. Give it as it was before that.")
+    return as_shown(Image.fromarray(levels if levels.dtype == np.uint8 else _eight_bits(levels)))
 
 
 def find_picture(folder: Path, image: str) -> Image.Image | None:
-    """The picture in `folder` whose name, with or without its suffix, is the image's id."""
+    """Opens the `picture_path`, if there is one."""
+    path = picture_path(folder, image)
+    return open_picture(path) if path else None
+
+
+def picture_path(folder: Path, image: str) -> Path | None:
+    """The file in `folder` whose name, with or without its suffix, is the image's id."""
     if (named := inside(folder, image)).is_file():
-        return open_picture(named)
+        return named
     suffixes = (*PICTURE_SUFFIXES, *map(str.upper, PICTURE_SUFFIXES))
     found = list(filter(Path.is_file, (folder / (image + suffix) for suffix in suffixes)))
     if rivals := [path for path in found if not path.samefile(found[0])]:
         raise NmnError(f"{found[0]} and {rivals[0].name} both have the id {image!r}. Remove or rename one.")
-    return open_picture(found[0]) if found else None
+    return found[0] if found else None
 
 
 def image_id(name: str) -> str:

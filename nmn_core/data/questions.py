@@ -68,8 +68,11 @@ class Questions:
     def __getitem__(self, row: int | np.integer) -> Example:
         identifier, image, question, steps, answer, objects, types, *several = from_json(self._records[int(row)])
         program = steps and tuple([Step(module, tuple(words), tuple(inputs)) for module, words, inputs in steps])
+        options = several.pop() if several and isinstance(several[-1], list) else ()
         true_objects = {step: tuple(ids) for step, ids in objects}
-        return Example(identifier, image, question, program, answer, true_objects, types, tuple(several))
+        return Example(
+            identifier, image, question, program, answer, true_objects, types, tuple(several), tuple(options)
+        )
 
     def __iter__(self) -> Iterator[Example]:
         return map(self.__getitem__, range(len(self)))
@@ -138,6 +141,7 @@ class _Packer:
                     list(each.objects.items()),
                     each.attribute_types,
                     *each.answers,
+                    *([each.options] if each.options else []),  # Stored runs hold digests of records without any.
                 ]
             )
             for each in examples

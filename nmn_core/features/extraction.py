@@ -36,7 +36,8 @@ class Extraction:
 
     @classmethod
     def of(cls, recipe: Recipe, hardware: Hardware) -> Self:
-        return cls(recipe.extractor, recipe.settings, hardware, recipe.boxes)
+        former = registry().get(ExtractorSpec, recipe.extractor).former_defaults
+        return cls(recipe.extractor, former | recipe.settings, hardware, recipe.boxes)
 
     @cached_property
     def recipe(self) -> Recipe:

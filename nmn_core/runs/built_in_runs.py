@@ -55,7 +55,8 @@ def run_path(name: str | Path, hardware: Hardware, settings: Flat | None = None)
     config = config.model_copy(update={"extractor": extraction.spec.name, "settings": recorded_settings(used, config)})
 
     def write(path: Path) -> None:
-        size = extraction.regions("blank", Image.new("RGB", (BLANK_SIDE, BLANK_SIDE), "gray")).features.shape[1]
+        blank = Image.new("RGB", (BLANK_SIDE, BLANK_SIDE), "gray")
+        size = extraction.extractor.feature_size or extraction.regions("blank", blank).features.shape[1]
         record = RunRecord(
             config=config,
             versions=package_versions(used),

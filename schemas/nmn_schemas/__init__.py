@@ -1,7 +1,7 @@
 """Declarations, programs, examples and scenes. Nothing here imports torch."""
 
 from nmn_schemas.ablation import AblationSpec
-from nmn_schemas.config import LOCAL, RunConfig, Share
+from nmn_schemas.config import LOCAL, LocalSettings, RunConfig, Share
 from nmn_schemas.declarations import (
     DOMAINS,
     BodySpec,
@@ -18,6 +18,7 @@ from nmn_schemas.declarations import (
     ModuleSpec,
     OperationSpec,
     ParserSpec,
+    RegionFormatSpec,
     RunSpec,
     Settings,
     Slot,
@@ -32,15 +33,21 @@ from nmn_schemas.program_text import format_program, parse_program
 from nmn_schemas.run_record import Vocabulary
 from nmn_schemas.scene import DIRECTIONS, Objects, Ontology, Scene, SceneObject
 from nmn_schemas.scene_graph import GraphObject, SceneGraph
+from nmn_schemas.vqa_scoring import vqa_accuracy
 from nmn_schemas.words import has_words, normal_answer, normal_id, normal_question, normal_word, question_tokens, tokens
 
 __all__ = [
+    "DIRECTIONS",
+    "DOMAINS",
+    "LOCAL",
+    "MAX_ARGUMENT_CHARACTERS",
+    "MAX_PROGRAM_CHARACTERS",
+    "MAX_REGIONS",
+    "MAX_STEPS",
     "AblationSpec",
     "BodySpec",
     "CallbackSpec",
     "CommandSpec",
-    "DIRECTIONS",
-    "DOMAINS",
     "DatasetSpec",
     "Domain",
     "Example",
@@ -48,12 +55,8 @@ __all__ = [
     "FeatureSpec",
     "ForcingSpec",
     "GraphObject",
-    "LOCAL",
+    "LocalSettings",
     "LossSpec",
-    "MAX_ARGUMENT_CHARACTERS",
-    "MAX_PROGRAM_CHARACTERS",
-    "MAX_REGIONS",
-    "MAX_STEPS",
     "MatcherSpec",
     "ModelSpec",
     "ModuleSpec",
@@ -65,6 +68,7 @@ __all__ = [
     "Program",
     "ProgramBuilder",
     "QuestionRecord",
+    "RegionFormatSpec",
     "RunConfig",
     "RunSpec",
     "Scene",
@@ -88,4 +92,5 @@ __all__ = [
     "question_tokens",
     "suggest",
     "tokens",
+    "vqa_accuracy",
 ]

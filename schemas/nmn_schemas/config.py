@@ -62,3 +62,12 @@ class RunConfig(Settings):
     tensorboard: bool = Field(False, description="Adds the callback `tensorboard`, also to a resumed run.")
 
     settings: dict[str, dict[str, Any]] = Field({}, description="Plugins' settings, by declaration.")
+
+
+class LocalSettings(Settings):
+    """Base of a feature backend's settings that shape `--encoder local` alone."""
+
+    def unused(self, config: RunConfig) -> dict[str, str]:
+        if config.encoder == LOCAL and not config.init:
+            return {}
+        return dict.fromkeys(type(self).model_fields, "it shapes only a new --encoder local")

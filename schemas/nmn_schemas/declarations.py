@@ -33,6 +33,7 @@ class Declaration(BaseModel):
     summary: str = ""
     settings: type[Settings] | None = None
     check_settings: dict[str, Any] = Field({}, description="`--set` keys that keep `nmn plugins check` quick.")
+    revision: int = Field(0, description="Raise it with a fix to the code that stored runs should accept.")
 
 
 class Slot(BaseModel):
@@ -180,6 +181,7 @@ class DatasetSpec(Declaration):
         ("attention", "boolean", "answer"), description="The modules, or plugins of modules, that its programs use."
     )
     encoders: dict[str, str] = Field({}, description="Per feature backend, the default `--encoder`.")
+    from_object: Code | None = Field(None, description="function(object): a folder that holds it, or None.")
     noisy: bool = Field(False, description="It is published with stray object ids and options, which are let pass.")
     defaults: dict[str, Any] = Field({}, description="Settings by their `--set` keys.")
     presets: dict[str, dict[str, Any]] = {}
@@ -216,6 +218,16 @@ class ExtractorSpec(Declaration):
     kind = "extractor"
 
     extractor: Code = Field(description="An `Extractor` subclass.")
+    former_defaults: dict[str, Any] = Field({}, description="What a stored run means by the settings that it lacks.")
+
+
+class RegionFormatSpec(Declaration):
+    """A kind of file with region features, which any dataset can then read."""
+
+    kind = "region format"
+
+    suffix: str = Field(description="It marks the files' names, as .tsv does in val.tsv.gz.")
+    reader: Code = Field(description="function(paths, root): their `RegionSource`. `root` is the dataset's folder.")
 
 
 class ForcingSpec(Declaration):

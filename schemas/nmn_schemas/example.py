@@ -22,6 +22,8 @@ class Example:
     objects: dict[int, tuple[str, ...]] = field(default_factory=dict)  # step -> ids of its true objects
     attribute_types: dict[str, str] = field(default_factory=dict)  # what the source reveals, such as red -> color
     answers: tuple[str, ...] = ()  # each labeller's, where there are several; `answer` is then their commonest
+    options: tuple[str, ...] = ()  # of a multiple-choice question. The answer is one of them, and all may see them.
+    place: str | None = field(default=None, compare=False, repr=False)  # its file and row, while it is being read
 
 
 class QuestionRecord(BaseModel):
@@ -32,6 +34,7 @@ class QuestionRecord(BaseModel):
     question: str
     program: str | None = None
     answer: Answer | list[Answer] | None = None
+    options: tuple[Answer, ...] = ()
     objects: dict[int, tuple[RecordId, ...]] = {}
     attribute_types: dict[Word, Word] = {}
 
@@ -43,6 +46,7 @@ class QuestionRecord(BaseModel):
             question=example.question,
             program=format_program(example.program) if example.program else None,
             answer=list(example.answers) or example.answer,
+            options=example.options,
             objects=example.objects,
             attribute_types=example.attribute_types,
         )
@@ -53,4 +57,5 @@ class QuestionRecord(BaseModel):
             raise NmnError(f"`objects` names step {stray[0]}, which the program does not have; steps count from 0")
         answers = tuple(filter(None, self.answer)) if isinstance(self.answer, list) else ()
         answer = max(answers, key=answers.count, default=None) if isinstance(self.answer, list) else self.answer or None
-        return Example(self.id, self.image, self.question, program, answer, self.objects, self.attribute_types, answers)
+        known = (answer, self.objects, self.attribute_types, answers)
+        return Example(self.id, self.image, self.question, program, *known, self.options)

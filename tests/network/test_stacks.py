@@ -10,11 +10,11 @@ from torch.utils.checkpoint import checkpoint
 from nmn_core import Projection, Readout
 from nmn_core.data.questions import Questions
 from nmn_core.kit import row_wise
+from nmn_core.kit.geometry import Relative, focus
 from nmn_core.network.region_matrix import Rows
 from nmn_core.network.schedule import make_schedule
 from nmn_core.network.shared_layers import sharing_layers
 from nmn_core.network.stacks import Stack, sharing_stacks
-from nmn_plugins.modules.geometry import Relative, focus
 from nmn_schemas import Example
 from programs import built_in_modules, random_program
 

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from conftest import sets
 from nmn_core import Hardware, Regions, load_data, train, write_regions
 from nmn_core.features.pretrained import quiet_transformers
+from nmn_core.kit.backbone import Backbone
 from nmn_core.teaching.teacher import Teacher
-from nmn_plugins.extractors.backbone import Backbone
 from nmn_schemas import NmnError, Scene, format_program
 
 CPU = Hardware("cpu", "float32")

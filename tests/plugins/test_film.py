@@ -8,8 +8,8 @@ from transformers import ResNetConfig, ResNetModel
 
 from conftest import TINY_DEMO
 from nmn_core import load_run, start_run, train
+from nmn_core.kit.raw_layers import with_coordinates
 from nmn_plugins.models.film.network import Block
-from nmn_plugins.models.raw_layers import with_coordinates
 from nmn_schemas import NmnError
 
 FILM = TINY_DEMO | {"model": "film", "precision": "float32", "synthesize": 0}

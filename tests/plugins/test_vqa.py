@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from nmn_core import Regions, load_data, write_regions
-from nmn_plugins.datasets.vqa.accuracy import normalised, vqa_accuracy
-from nmn_schemas import NmnError
+from nmn_schemas import NmnError, vqa_accuracy
+from nmn_schemas.vqa_scoring import normal_vqa_answer
 
 # A question, its ten answers, and its answer type and question type.
 ASKED = [
@@ -105,7 +105,7 @@ def test_other_numbers_of_labellers_follow_the_same_definition(labellers):
     ],
 )
 def test_normalisation(answer, normal):
-    assert normalised(answer) == normal
+    assert normal_vqa_answer(answer) == normal
 
 
 def test_score_gives_the_official_breakdown(tmp_path, nmn):

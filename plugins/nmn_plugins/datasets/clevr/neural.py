@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Readout, RegionCall, RegionParts
-from nmn_plugins.modules.counting import SoftCount
+from nmn_core.kit import SoftCount
 
 
 class AllObjects(nn.Module):

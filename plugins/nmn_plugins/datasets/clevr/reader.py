@@ -19,11 +19,19 @@ from nmn_core import (
     stamp,
     write_regions,
 )
-from nmn_core.kit import extracted, is_cached, json_items, say, track
+from nmn_core.kit import (
+    RESNET_STAGES,
+    Backbone,
+    estimated_count,
+    extracted,
+    first_bytes,
+    is_cached,
+    json_items,
+    say,
+    track,
+)
 from nmn_plugins.datasets.clevr.programs import convert
 from nmn_plugins.datasets.clevr.scenes import BOXES, image_id, images_named_in, scene_graph
-from nmn_plugins.extractors.backbone import STAGES, Backbone
-from nmn_plugins.large_files import estimated_count, first_bytes
 from nmn_schemas import Example, NmnError, SceneGraph, normal_answer, normal_id
 
 Record = TypeVar("Record")
@@ -138,7 +146,9 @@ class Clevr(Dataset):
             return super().preview_regions(splits)
         files = [self._scenes[split] for split in self._region_splits(splits)]
         images, objects = (sum(estimated_count(path, key) for path in files) for key in ("relationships", "shape"))
-        size = 2 * self._backbone.pretrained.config["hidden_sizes"][STAGES - 1]  # a box's, and the whole picture's
+        size = (
+            2 * self._backbone.pretrained.config["hidden_sizes"][RESNET_STAGES - 1]
+        )  # a box's, and the whole picture's
         # Four bytes a number, once in the region file and once in the cache of each picture's regions.
         return RegionPreview(self._extractor, size, objects / max(images, 1), images, 2 * 4 * objects * size)
 

@@ -1,7 +1,7 @@
 """GQA (Hudson and Manning, 2019), as its download unpacks."""
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import DatasetSpec
+from nmn_schemas import DatasetSpec, RegionFormatSpec
 
 nmn_interface = 1
 _MARKS = ("*_balanced_questions.json", "*_all_questions.json", "*_sceneGraphs.json", "ood_*_*.json")
@@ -10,6 +10,12 @@ _MARKS = ("*_balanced_questions.json", "*_all_questions.json", "*_sceneGraphs.js
 @hookimpl
 def nmn_register(register: Register) -> None:
     register(
+        RegionFormatSpec(
+            name="tsv",
+            summary="The tables of region features that LXMERT and bottom-up-attention publish.",
+            suffix=".tsv",
+            reader=f"{__name__}.regions:open_tables",
+        ),
         DatasetSpec(
             name="gqa",
             summary="GQA's questions, scene graphs and region features, as downloaded.",
@@ -19,5 +25,5 @@ def nmn_register(register: Register) -> None:
             report_splits=("testdev",),
             noisy=True,
             presets={"paper": {"report_split": "testdev-all"}},
-        )
+        ),
     )

@@ -9,12 +9,11 @@ from typing import Any
 from PIL import Image
 
 from nmn_core import Dataset, RegionPreview, RegionSource, find_picture
-from nmn_core.kit import json_entries
+from nmn_core.kit import estimated_count, json_entries
 from nmn_plugins.datasets.gqa.found_regions import FoundRegions
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions, refuse_unread_features
 from nmn_plugins.datasets.gqa.scores import format_scores, official_scores
-from nmn_plugins.large_files import estimated_count
 from nmn_schemas import Example, NmnError, SceneGraph, normal_answer, normal_id, normal_word
 
 _QUESTIONS = re.compile(r"([a-z]+)_(balanced|all)_questions(?:_\d+)?\.json")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nmn_core import RegionFiles
+from nmn_core import RegionFiles, RegionSource
 from nmn_core.kit import file_kind
 from nmn_plugins.datasets.gqa.found_regions import WANTED, FoundRegions, ReadInPlace
 from nmn_plugins.datasets.gqa.npz import NPZ, FoundNpzFiles, holds_regions, npz_files, read_npz
@@ -49,6 +49,10 @@ def in_tables(paths: list[Path], root: Path) -> FoundRegions:
         if table.layout is None:
             raise table.refusal()
     return FoundTables(tables, root)
+
+
+def open_tables(paths: list[Path], root: Path) -> RegionSource:
+    return in_tables(paths, root).open()
 
 
 def _in_folder(folder: Path, root: Path, splits: list[str], preferred: str | None) -> FoundRegions | None:

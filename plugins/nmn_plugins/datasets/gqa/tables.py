@@ -11,10 +11,9 @@ from statistics import fmean
 import numpy as np
 
 from nmn_core import RegionFiles, RegionPreview, cached, stamp, write_regions
-from nmn_core.kit import is_cached, reserve, say, track
+from nmn_core.kit import is_cached, is_gzipped, reserve, say, track, unzipped_size
 from nmn_plugins.datasets.gqa.found_regions import FoundRegions
 from nmn_plugins.datasets.gqa.tsv import Table
-from nmn_plugins.large_files import is_gzipped, unzipped_size
 from nmn_schemas import NmnError
 
 LABELLED_SPLITS = {"train", "val", "testdev"}

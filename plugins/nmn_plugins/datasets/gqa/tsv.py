@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nmn_core import Regions
-from nmn_core.kit import refuse_other_kind
+from nmn_core.kit import GZIP_ERRORS, open_unzipped, refuse_other_kind
 from nmn_plugins.datasets.gqa.found_regions import CONVERT, WANTED, listed
-from nmn_plugins.large_files import GZIP_ERRORS, open_unzipped
 from nmn_schemas import NmnError, cause_of, normal_id, normal_word
 
 SURE_NAME, SURE_ATTRIBUTE = 0.15, 0.1  # the detector's confidence below which a label is left out

@@ -3,10 +3,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
-from nmn_core.kit import text_lines
-from nmn_plugins.datasets.jsonl.own_data import OwnData
-from nmn_plugins.datasets.vqa.accuracy import vqa_accuracy
-from nmn_schemas import Example, NmnError, QuestionRecord, SceneGraph
+from nmn_core.kit import OwnData, text_lines
+from nmn_schemas import Example, NmnError, QuestionRecord, SceneGraph, vqa_accuracy
 
 Record = TypeVar("Record")
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from nmn_core import cached, find_picture, stamp
-from nmn_core.kit import image_id, read_record, say
-from nmn_plugins.datasets.jsonl.own_data import OwnData
+from nmn_core.kit import OwnData, image_id, read_record, say
 from nmn_plugins.datasets.table.cells import answer_of, image_of, question_of, split_of, text_of, value_of
 from nmn_plugins.datasets.table.folder import WHOLE, find_sheets
 from nmn_plugins.datasets.table.rows import Row

@@ -6,13 +6,11 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from nmn_core import Dataset, RegionFiles, RegionSource, find_picture
-from nmn_core.kit import json_items
-from nmn_plugins.datasets.gqa.regions import in_tables
-from nmn_plugins.datasets.vqa.accuracy import vqa_accuracy
+from nmn_core.kit import json_items, open_regions
 from nmn_plugins.datasets.vqa.files import SplitFiles, find_splits
 from nmn_plugins.datasets.vqa.records import Annotated, Annotations, annotated, annotation_of, question_of
 from nmn_plugins.datasets.vqa.scores import format_scores, official_scores
-from nmn_schemas import Example, NmnError
+from nmn_schemas import Example, NmnError, vqa_accuracy
 
 Parsed = TypeVar("Parsed")
 SAMPLE_BYTES = 1 << 18
@@ -66,12 +64,12 @@ class Vqa(Dataset):
         """--regions names a file or their folder. Each set of pictures may have its own, such as val2014_obj36.tsv."""
         place = self.options.regions or self.root
         if place.is_file():
-            return in_tables([place], self.root).open() if ".tsv" in place.suffixes else RegionFiles([place])
+            return open_regions([place], self.root)
         names = sorted({self._splits[split].picture_set for split in splits})
         if files := _present(place, ["regions.h5"]) or _present(place, [f"{name}_regions.h5" for name in names]):
             return RegionFiles(files)
         if tables := _present(place, [f"{name}_obj36.tsv" for name in names]):
-            return in_tables(tables, self.root).open()
+            return open_regions(tables, self.root)
         if self.options.regions:
             raise NmnError(
                 f"{place} has no {names[0]}_regions.h5 or {names[0]}_obj36.tsv. Give --regions their folder."

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from nmn_core.kit import percent
-from nmn_plugins.datasets.vqa.accuracy import vqa_accuracy
 from nmn_plugins.datasets.vqa.records import Annotated
+from nmn_schemas import vqa_accuracy
 
 
 def official_scores(questions: Iterable[Annotated], predictions: Mapping[str, str]) -> dict[str, Any]:

@@ -8,8 +8,7 @@ import torch
 from PIL import Image
 
 from nmn_core import Hardware
-from nmn_core.kit import Pretrained, distinct_boxes, quiet_transformers
-from nmn_plugins.extractors.backbone import IMAGENET_MEAN, IMAGENET_SPREAD
+from nmn_core.kit import IMAGENET_MEAN, IMAGENET_SPREAD, Pretrained, distinct_boxes, quiet_transformers
 from nmn_schemas import NmnError, normal_word
 
 SHORT_SIDE, LONG_SIDE, LEAST_SIDE = 480, 800, 32  # DETR was trained on short sides from 480 up.

@@ -4,8 +4,7 @@ import numpy as np
 from PIL import Image
 
 from nmn_core import Extractor, Hardware, Regions
-from nmn_core.kit import digest
-from nmn_plugins.extractors.backbone import Backbone
+from nmn_core.kit import Backbone, digest
 from nmn_plugins.extractors.detr.detector import LONG_SIDE, SHORT_SIDE, Detector
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, EncoderPreview, Hardware, Regions
 from nmn_core.kit import Pretrained, quiet_transformers
-from nmn_plugins.features import masked_words, transformer
-from nmn_plugins.features.local_settings import HEAD_SIZE
+from nmn_plugins.features.bert import masked_words, transformer
+from nmn_plugins.features.bert.settings import HEAD_SIZE
 from nmn_schemas import normal_question
 
 TEXTS_AT_ONCE = 256

@@ -3,8 +3,7 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
-from nmn_plugins.features.local_settings import LocalSettings
-from nmn_schemas import FeatureSpec
+from nmn_schemas import FeatureSpec, LocalSettings
 
 nmn_interface = 1
 

@@ -9,9 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from nmn_core import cached, stamp
-from nmn_core.kit import file_kind, is_cached, refuse_other_kind, reserve, text_hash, track
+from nmn_core.kit import (
+    FIRST_BYTES,
+    GZIP_ERRORS,
+    file_kind,
+    is_cached,
+    is_gzipped,
+    open_unzipped,
+    refuse_other_kind,
+    reserve,
+    text_hash,
+    track,
+    unzipped_size,
+)
 from nmn_plugins.features.fasttext.vector_files import Subwords, VectorFormat, recognise
-from nmn_plugins.large_files import GZIP_ERRORS, SAMPLE_BYTES, is_gzipped, open_unzipped, unzipped_size
 from nmn_schemas import NmnError, cause_of
 
 WANTED = "word vectors (fastText's or word2vec's .bin, or lines of a word and its numbers)"
@@ -23,7 +34,7 @@ class VectorFile:
         """It reads the file's start alone."""
         self.path = path
         with _whole(), open_unzipped(path) as file:
-            found = recognise(file.read(SAMPLE_BYTES))
+            found = recognise(file.read(FIRST_BYTES))
             if found is None or file_kind(path) == "a zip archive":  # A stored one shows its text.
                 refuse_other_kind(path, WANTED, ("gzipped",), _CONVERT)
                 kind = "holds something else" if path.stat().st_size else "is empty"

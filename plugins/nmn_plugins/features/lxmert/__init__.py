@@ -1,7 +1,7 @@
 """LXMERT: words and regions encoded together."""
 
 from nmn_core import Register, hookimpl
-from nmn_plugins.features.local_settings import CompactTransformer
+from nmn_plugins.features.bert.settings import CompactTransformer
 from nmn_schemas import FeatureSpec
 
 nmn_interface = 1

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from nmn_core import Corpus, Embedding, Encoder, EncoderPreview, Hardware, Regions
 from nmn_core.kit import Pretrained
-from nmn_plugins.features import transformer
+from nmn_plugins.features.bert import transformer
 from nmn_plugins.features.lxmert import PUBLISHED
 from nmn_plugins.features.lxmert.pretraining import pretrain_lxmert, stack_regions
 from nmn_schemas import NmnError

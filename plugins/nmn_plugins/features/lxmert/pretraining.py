@@ -9,9 +9,9 @@ from torch import Tensor
 
 from nmn_core import Corpus, Hardware, Regions
 from nmn_core.kit import quiet_transformers
-from nmn_plugins.features import masked_words, transformer
-from nmn_plugins.features.local_settings import HEAD_SIZE
-from nmn_plugins.features.masked_words import IGNORED, MASKED
+from nmn_plugins.features.bert import masked_words, transformer
+from nmn_plugins.features.bert.masked_words import IGNORED, MASKED
+from nmn_plugins.features.bert.settings import HEAD_SIZE
 from nmn_schemas import normal_question
 
 MISMATCHED = 0.25

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Batch, Blueprint, Call, DataSize, Group, Losses, Model, ModularModel, Parts, Result
+from nmn_core.kit import QuestionEncoder, centred, with_coordinates
 from nmn_plugins.models.classic_nmn import ClassicSettings
 from nmn_plugins.models.classic_nmn.bodies import PictureCall
 from nmn_plugins.models.classic_nmn.dependency import question_tree
 from nmn_plugins.models.classic_nmn.layouts import is_layout, layout, program_layout
-from nmn_plugins.models.raw_layers import QuestionEncoder, centred, with_coordinates
 from nmn_schemas import Example, NmnError, RunConfig
 
 CELL = 16

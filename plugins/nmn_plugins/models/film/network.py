@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Batch, Blueprint, DataSize, Inputs, Model, Result
+from nmn_core.kit import QuestionEncoder, centred, with_coordinates
 from nmn_plugins.models.film.resnet import ResNetFeatures
-from nmn_plugins.models.raw_layers import QuestionEncoder, centred, with_coordinates
 from nmn_schemas import RunConfig
 
 ENOUGH_QUESTIONS = 264_000

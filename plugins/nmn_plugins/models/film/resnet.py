@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Batch, Hardware, Inputs, code_stamp
-from nmn_plugins.extractors.backbone import Backbone
+from nmn_core.kit import Backbone
 from nmn_schemas import NmnError
 
 

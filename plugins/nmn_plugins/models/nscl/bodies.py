@@ -8,29 +8,25 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core import Exact, FixedBody, Parts, logit
-from nmn_core.kit import EPSILON
+from nmn_core.kit import (
+    EPSILON,
+    NEVER,
+    OPTIONS,
+    EveryRegion,
+    Maximum,
+    Minimum,
+    ProbabilisticSum,
+    Product,
+    YesOrNo,
+    answer_numbers,
+    calculus,
+    expected,
+    missing_number,
+    none_of,
+    probability,
+)
 from nmn_plugins.models.nscl.call import ConceptCall
-from nmn_plugins.models.nscl.perception import none_of
 from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, NONE
-from nmn_plugins.modules.answer.neural import NEVER, OPTIONS
-from nmn_plugins.modules.answer.neural import AnswerLogic as AnswerLogic
-from nmn_plugins.modules.attention.neural import Fusion as Fusion
-from nmn_plugins.modules.attention.neural import Scene as Scene
-from nmn_plugins.modules.attention.neural import Union as Union
-from nmn_plugins.modules.boolean.neural import And as And
-from nmn_plugins.modules.boolean.neural import Or as Or
-from nmn_plugins.modules.counting import answer_numbers, missing_number
-
-
-def unique(attention: Tensor) -> Tensor:
-    """Which region is meant, given that exactly one is: the odds, normalised. An empty attention stays empty."""
-    odds = attention / (1.01 - attention)
-    return odds / (odds.sum(dim=1, keepdim=True) + 1e-9)
-
-
-def expected(attention: Tensor, values: Tensor) -> Tensor:
-    """u(a)·values, for values of shape (calls, regions, ...)."""
-    return torch.einsum("cr,cr...->c...", unique(attention), values)
 
 
 def exists(attention: Tensor) -> Tensor:
@@ -43,11 +39,6 @@ def counts(attention: Tensor) -> Tensor:
     for member in attention[:, :, None].unbind(dim=1):
         distribution = torch.lerp(functional.pad(distribution, (0, 1)), functional.pad(distribution, (1, 0)), member)
     return distribution
-
-
-def probability(value: Tensor, negated: bool = False) -> Exact:
-    """Sums can round to just past 1."""
-    return Exact((1 - value if negated else value).clamp(0, 1))
 
 
 def answer(probabilities: Tensor, possible: Tensor) -> Tensor:
@@ -75,59 +66,11 @@ class Select(FixedBody):
         return probability(call.objects * call.concept())
 
 
-class FilterAttr(FixedBody):
-    """aᵢ pᵢ"""
-
-    negated = False
-
-    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
-        return Exact(attention * probability(call.concept(), self.negated).value)
-
-
-class FilterNot(FilterAttr):
-    """aᵢ (1 − pᵢ)"""
-
-    negated = True
-
-
-class RelateSub(FixedBody):
-    """oᵢ Σⱼ u(a)ⱼ pᵢⱼ"""
-
-    as_subject = True
-
-    def pairs(self, call: ConceptCall) -> Tensor:
-        """(calls, anchors, results)"""
-        return call.relation("relation").mT if self.as_subject else call.relation("relation")
-
-    def forward(self, call: ConceptCall, anchor: Tensor) -> Exact:
-        return probability(call.objects * expected(anchor, self.pairs(call)))
-
-
-class RelateObj(RelateSub):
-    """oᵢ Σⱼ u(a)ⱼ pⱼᵢ"""
-
-    as_subject = False
-
-
-class RelateAttr(RelateSub):
-    """oᵢ Σⱼ u(a)ⱼ sᵢⱼ over j ≠ i, where sᵢⱼ says that the two agree"""
-
-    def pairs(self, call: ConceptCall) -> Tensor:
-        return call.agreement() * call.others
-
-
 class Exist(FixedBody):
     """1 − Π (1 − aᵢ)"""
 
     def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
         return Exact(exists(attention))
-
-
-class VerifyAttr(FixedBody):
-    """u(a)·p"""
-
-    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
-        return probability(expected(attention, call.concept()))
 
 
 class VerifyRelSub(FixedBody):
@@ -144,39 +87,6 @@ class VerifyRelObj(VerifyRelSub):
     """Σⱼ u(a₁)ⱼ Exist(a₂ᵢ pⱼᵢ)"""
 
     as_subject = False
-
-
-class Same(FixedBody):
-    """Σᵢⱼ u(a₁)ᵢ u(a₂)ⱼ sᵢⱼ"""
-
-    negated = False
-
-    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
-        # An object agrees with itself, however unsure its value is.
-        agreement = call.agreement().maximum(1 - call.others)
-        return probability(expected(second, expected(first, agreement)), self.negated)
-
-
-class Different(Same):
-    """1 − Same"""
-
-    negated = True
-
-
-class SameAll(FixedBody):
-    """Π (1 − aᵢ aⱼ (1 − sᵢⱼ)) over i < j"""
-
-    negated = False
-
-    def forward(self, call: ConceptCall, attention: Tensor) -> Exact:
-        clashes = (attention[:, :, None] * attention[:, None] * (1 - call.agreement())).triu(1)
-        return probability(none_of(clashes.flatten(1), dim=1), self.negated)
-
-
-class DifferentAll(SameAll):
-    """1 − SameAll"""
-
-    negated = True
 
 
 class CountEqual(FixedBody):
@@ -272,6 +182,22 @@ class Count(FixedBody):
 
 
 # Names and positions are attributes like any other.
-FilterPos, VerifyPos = FilterAttr, VerifyAttr
+FilterAttr = FilterPos = calculus.FilterAttr
+VerifyAttr = VerifyPos = calculus.VerifyAttr
 ChoosePos = ChooseAttr
 QueryName = QueryPos = QueryAttr
+
+Scene = EveryRegion
+Fusion = Minimum
+Union = Maximum
+And = Product
+Or = ProbabilisticSum
+AnswerLogic = YesOrNo
+FilterNot = calculus.FilterNot
+RelateSub = calculus.RelateSub
+RelateObj = calculus.RelateObj
+RelateAttr = calculus.RelateAttr
+Same = calculus.Same
+Different = calculus.Different
+SameAll = calculus.SameAll
+DifferentAll = calculus.DifferentAll

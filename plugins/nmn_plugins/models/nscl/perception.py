@@ -9,8 +9,8 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from nmn_core import POSITION_SIZE, Blueprint, RegionBatch, positions
+from nmn_core.kit import RELATION_SIZE, Relative, box_overlaps, none_of
 from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, Taxonomy
-from nmn_plugins.modules.geometry import RELATION_SIZE, Relative, box_overlaps
 
 # Beyond so many pairs of regions, their embeddings are made a part at a time, and again for the backward pass.
 MOST_PAIRS_KEPT, PAIRS_AT_ONCE = 1 << 20, 1 << 16
@@ -97,11 +97,6 @@ class Perception(nn.Module):
         rank = logits.argsort(dim=1, stable=True).argsort(dim=1)
         doubles = (30 * (box_overlaps(regions.boxes) - self.same_object)).sigmoid() * (rank[:, None] > rank[:, :, None])
         return shown * none_of(doubles * shown[:, None], dim=2)
-
-
-def none_of(probabilities: Tensor, dim: int) -> Tensor:
-    """Π (1 − p). It sums logarithms, because the gradient of `prod` waits for the device."""
-    return (1 - probabilities + 1e-12).log().sum(dim=dim).exp().clamp(max=1)
 
 
 def _quantize(embeddings: Tensor, table: Tensor, operators: Tensor, sharpness: Tensor) -> Tensor:

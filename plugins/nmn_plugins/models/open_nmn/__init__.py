@@ -8,10 +8,8 @@ from nmn_schemas import BodySpec, ModelSpec, RunSpec, Settings, absolute_if_here
 nmn_interface = 1
 MODEL = "open-nmn"
 BODIES = {
-    "nmn_plugins.modules.attention.neural": ("Union",),
-    "nmn_plugins.modules.answer.neural": ("AnswerLogic",),
-    "nmn_plugins.models.nscl.bodies": ("FilterAttr", "FilterNot", "FilterPos", "RelateSub", "RelateObj", "RelateAttr"),
     f"{__name__}.bodies": (
+        *("FilterAttr", "FilterNot", "FilterPos", "RelateSub", "RelateObj", "RelateAttr", "Union", "AnswerLogic"),
         *("Select", "Scene", "Fusion", "Exist", "VerifyAttr", "VerifyPos", "VerifyRelSub", "VerifyRelObj"),
         *("Same", "Different", "SameAll", "DifferentAll", "And", "Or"),
     ),

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import logit
-from nmn_core.kit import EPSILON
-from nmn_plugins.models.nscl.bodies import expected
+from nmn_core.kit import EPSILON, FAVOUR, NEVER, OPTIONS, NearestNumber, expected, favour
 from nmn_plugins.models.open_nmn.answers import Recall
 from nmn_plugins.models.open_nmn.call import OpenCall
 from nmn_plugins.models.open_nmn.descriptions import ANCHOR, ASKED, NAME, OBJECT_OF, SUBJECT_OF
@@ -13,8 +12,6 @@ from nmn_plugins.models.open_nmn.geometry import AREA, areas
 from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, ClearMembers, Evidence, WordTerm
 from nmn_plugins.models.open_nmn.parts import OpenParts
 from nmn_plugins.models.open_nmn.percepts import ENCODER_WEIGHT, pretrained_scores
-from nmn_plugins.modules.answer import neural as answer
-from nmn_plugins.modules.answer.neural import FAVOUR, NEVER, OPTIONS, favour
 
 CONSIDERED = 10  # the most attended regions, which alone are scored against every answer
 EXCLUDED = -1e4
@@ -193,7 +190,7 @@ class Common(nn.Module):
         return torch.where(self.spelling.any(dim=0), scores @ self.spelling.float(), NEVER)
 
 
-class Count(answer.Count):
+class Count(NearestNumber):
     """The count of `nmn`, over the attention's clear members"""
 
     def __init__(self, parts: OpenParts) -> None:

@@ -4,22 +4,26 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Exact, FixedBody, logit
-from nmn_plugins.models.nscl import bodies as nscl
+from nmn_core.kit import Maximum, Minimum, Product, StrongestMember, YesOrNo, calculus
 from nmn_plugins.models.open_nmn.call import OpenCall
 from nmn_plugins.models.open_nmn.descriptions import ANCHOR, NAME, ROLES
 from nmn_plugins.models.open_nmn.geometry import areas
 from nmn_plugins.models.open_nmn.layers import ClearMembers, Evidence, WordTerm
 from nmn_plugins.models.open_nmn.parts import OpenParts
-from nmn_plugins.modules.attention import neural as attention
-from nmn_plugins.modules.boolean import neural as boolean
 
 DOUBT = 0.01  # no judgement of a photograph is surer than this
 
 # A product, where `nmn` takes the minimum: a weak cue then still ranks the regions that a weaker one allows.
-Fusion = boolean.And
+Fusion = Product
 # The minimum and maximum, where `nmn` takes products: two inputs that are each likelier than not then give yes.
-And = attention.Fusion
-Or = attention.Union
+And = Minimum
+Or = Union = Maximum
+AnswerLogic = YesOrNo
+FilterAttr = FilterPos = calculus.FilterAttr
+FilterNot = calculus.FilterNot
+RelateSub = calculus.RelateSub
+RelateObj = calculus.RelateObj
+RelateAttr = calculus.RelateAttr
 
 
 class Select(FixedBody):
@@ -63,13 +67,13 @@ class Calibrated(nn.Module):
 
 
 class Exist(Calibrated):
-    inner = boolean.Exist
+    inner = StrongestMember
     scale = 2.0
     allowance = 0.7
 
 
 class VerifyAttr(Calibrated):
-    inner = nscl.VerifyAttr
+    inner = calculus.VerifyAttr
 
 
 VerifyPos = VerifyAttr
@@ -78,7 +82,7 @@ VerifyPos = VerifyAttr
 class VerifyRelSub(Exist):
     """Exist(a₂ ⊙ RelateSub(a₁))"""
 
-    relate: type[nn.Module] = nscl.RelateSub
+    relate: type[nn.Module] = calculus.RelateSub
 
     def __init__(self, parts: OpenParts) -> None:
         super().__init__(parts)
@@ -92,19 +96,19 @@ class VerifyRelSub(Exist):
 class VerifyRelObj(VerifyRelSub):
     """Exist(a₂ ⊙ RelateObj(a₁))"""
 
-    relate = nscl.RelateObj
+    relate = calculus.RelateObj
 
 
 class Same(Calibrated):
-    inner = nscl.Same
+    inner = calculus.Same
 
 
 class Different(Calibrated):
-    inner = nscl.Different
+    inner = calculus.Different
 
 
 class SameAll(Calibrated):
-    inner = nscl.SameAll
+    inner = calculus.SameAll
 
     def __init__(self, parts: OpenParts) -> None:
         super().__init__(parts)
@@ -115,4 +119,4 @@ class SameAll(Calibrated):
 
 
 class DifferentAll(SameAll):
-    inner = nscl.DifferentAll
+    inner = calculus.DifferentAll

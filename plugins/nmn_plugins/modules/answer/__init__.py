@@ -5,7 +5,7 @@ from typing import Any
 
 from nmn_core import Register, hookimpl
 from nmn_plugins.modules.answer.symbolic import relation_answer
-from nmn_plugins.modules.declaring import ONE, SIDES, TWO, TYPE, declare
+from nmn_plugins.modules.attention.declaring import ONE, SIDES, TWO, TYPE, declare
 from nmn_schemas import Slot, ValueTypeSpec
 
 nmn_interface = 1

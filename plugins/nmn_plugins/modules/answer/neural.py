@@ -4,19 +4,18 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import POSITION_SIZE, Projection, Readout, RegionCall, RegionParts, positions
-from nmn_core.kit import EPSILON
-from nmn_plugins.modules.counting import SoftCount, answer_numbers, missing_number
-from nmn_plugins.modules.geometry import RELATION_SIZE, Relation, Relative, focus, mean_box, position_layer
-
-OPTIONS = ("first", "second")
-NEVER = -30.0
-FAVOUR = 12.0
-
-
-def favour(call: RegionCall, logits: Tensor, scores: Tensor) -> Tensor:
-    """Lifts each option's answer above the others, and adds its own score. `scores` is (options, calls)."""
-    options = call.option(*OPTIONS).T
-    return logits.float().scatter_add(1, options.clamp(min=0), (FAVOUR + scores.T.float()) * (options >= 0))
+from nmn_core.kit import (
+    OPTIONS,
+    RELATION_SIZE,
+    NearestNumber,
+    Relation,
+    Relative,
+    YesOrNo,
+    favour,
+    focus,
+    mean_box,
+    position_layer,
+)
 
 
 def either(options: Tensor) -> Tensor:
@@ -154,44 +153,5 @@ class QueryAttr(nn.Module):
         return self.answers(call, x * (y + 1), y)
 
 
-class Count(nn.Module):
-    """n = Σᵢ aᵢ / max(1, Σⱼ aⱼ oᵢⱼ), where oᵢⱼ says that boxes i and j show one object; the nearest number wins"""
-
-    numbers: Tensor
-
-    def __init__(self, parts: RegionParts) -> None:
-        super().__init__()
-        self.register_buffer("numbers", answer_numbers(parts.answers), persistent=False)
-        self.count = SoftCount()
-        self.log_sharpness = nn.Parameter(torch.tensor(0.0))
-
-    def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
-        """n: (calls,)"""
-        return self.count(boxes, attention)
-
-    def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        gap = (self.number(call.boxes, attention)[:, None] - self.numbers).abs()
-        distance = torch.where(gap < 1, gap.square() / 2, gap - 0.5)
-        logits = -4 * self.log_sharpness.exp() * distance
-        highest = logits.masked_fill(self.numbers < 0, -1e4).amax(dim=1, keepdim=True)
-        return torch.where(self.numbers >= 0, logits - highest, NEVER)
-
-    def decline(self, boxes: Tensor, attention: Tensor) -> str | None:
-        return missing_number(round(self.number(boxes, attention).item()), self.numbers)
-
-
-class AnswerLogic(nn.Module):
-    """b for yes, and 1 − b for no"""
-
-    places: Tensor
-
-    def __init__(self, parts: RegionParts) -> None:
-        super().__init__()
-        self.size = len(parts.answers)
-        self.register_buffer(
-            "places", torch.tensor([parts.answers.index(word) for word in ("no", "yes")]), persistent=False
-        )
-
-    def forward(self, call: RegionCall, truth: Tensor) -> Tensor:
-        both = (torch.stack([1 - truth, truth], dim=1) + EPSILON).log()
-        return both.new_full((len(truth), self.size), NEVER).index_copy_(1, self.places, both)
+Count = NearestNumber
+AnswerLogic = YesOrNo

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, positions
-from nmn_plugins.modules.geometry import Relation, mean_box, position_layer
+from nmn_core import Exact, Readout, RegionCall, RegionParts, positions
+from nmn_core.kit import EveryRegion, Maximum, Minimum, Relation, mean_box, position_layer
 
 
 class Select(nn.Module):
@@ -16,13 +16,6 @@ class Select(nn.Module):
 
     def forward(self, call: RegionCall) -> Tensor:
         return self.topic.readout.regions(call, self.topic.text(call.text("name")))
-
-
-class Scene(FixedBody):
-    """1 for every region"""
-
-    def forward(self, call: RegionCall) -> Exact:
-        return Exact(call.mask)
 
 
 class FilterAttr(nn.Module):
@@ -91,15 +84,6 @@ class RelateAttr(nn.Module):
         return self.readout.regions(call, x * y) - 10 * self.exclusion * attention
 
 
-class Fusion(FixedBody):
-    """min(a₁, a₂)"""
-
-    def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Exact:
-        return Exact(torch.minimum(first, second))
-
-
-class Union(FixedBody):
-    """max(a₁, a₂)"""
-
-    def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Exact:
-        return Exact(torch.maximum(first, second))
+Scene = EveryRegion
+Fusion = Minimum
+Union = Maximum

@@ -3,7 +3,7 @@
 from functools import partial
 
 from nmn_core import Register, hookimpl
-from nmn_plugins.modules.declaring import ATTRIBUTE, ONE, POSITION, RELATION, TWO, TYPE, declare
+from nmn_plugins.modules.attention.declaring import ATTRIBUTE, ONE, POSITION, RELATION, TWO, TYPE, declare
 from nmn_schemas import ValueTypeSpec
 
 nmn_interface = 1

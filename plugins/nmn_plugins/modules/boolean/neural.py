@@ -1,21 +1,9 @@
 """With x = r(W t) and y = r(W (V a)), as in the paper's Table 1. Booleans are (calls,)."""
 
-import torch
 from torch import Tensor, nn
 
-from nmn_core import Exact, FixedBody, Readout, RegionCall, RegionParts, logit, positions
-from nmn_plugins.modules.geometry import Relation, focus, mean_box, position_layer
-
-
-class Exist(nn.Module):
-    """σ(α logit(max a) + β), which no order or number of boxes can change"""
-
-    def __init__(self, parts: RegionParts) -> None:
-        super().__init__()
-        self.scale, self.bias = nn.Parameter(torch.tensor(0.5)), nn.Parameter(torch.tensor(0.0))
-
-    def forward(self, call: RegionCall, attention: Tensor) -> Tensor:
-        return self.scale * logit(attention.amax(dim=1)) + self.bias
+from nmn_core import Readout, RegionCall, RegionParts, positions
+from nmn_core.kit import ProbabilisticSum, Product, Relation, StrongestMember, focus, mean_box, position_layer
 
 
 class VerifyAttr(nn.Module):
@@ -108,15 +96,6 @@ class DifferentAll(SameAll):
     sign = -1
 
 
-class And(FixedBody):
-    """b₁ b₂"""
-
-    def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Exact:
-        return Exact(first * second)
-
-
-class Or(FixedBody):
-    """1 − (1 − b₁)(1 − b₂)"""
-
-    def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Exact:
-        return Exact(1 - (1 - first) * (1 - second))
+Exist = StrongestMember
+And = Product
+Or = ProbabilisticSum

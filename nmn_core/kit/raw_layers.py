@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Hardware
+from nmn_core.base.hardware import Hardware
 from nmn_schemas import Vocabulary
 
 

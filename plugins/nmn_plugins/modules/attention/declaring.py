@@ -1,4 +1,4 @@
-"""What the three module plugins share in their declarations."""
+"""The slots and the short form of a declaration. The plugins `boolean` and `answer` extend this one, and use them."""
 
 from typing import Any
 

@@ -1,17 +1,8 @@
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from nmn_schemas import LOCAL, RunConfig, Settings
+from nmn_schemas import LocalSettings
 
 HEAD_SIZE = 32
-
-
-class LocalSettings(Settings):
-    """These shape `--encoder local` alone."""
-
-    def unused(self, config: RunConfig) -> dict[str, str]:
-        if config.encoder == LOCAL and not config.init:
-            return {}
-        return dict.fromkeys(type(self).model_fields, "it shapes only a new --encoder local")
 
 
 class CompactTransformer(LocalSettings):

@@ -5,9 +5,9 @@ import io
 import zlib
 from pathlib import Path
 
-from nmn_core.kit import file_kind
+from nmn_core.base.file_kinds import file_kind
 
-SAMPLE_BYTES = 1 << 18
+FIRST_BYTES = 1 << 18
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
@@ -22,7 +22,7 @@ def open_unzipped(path: Path, buffer: int = 1 << 13) -> io.BufferedReader:
 
 def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(SAMPLE_BYTES)
+        return file.read(FIRST_BYTES)
 
 
 def unzipped_size(path: Path) -> int:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from nmn_core import Corpus, Hardware
 from nmn_core.kit import fit_encoder, quiet_transformers
-from nmn_plugins.features.transformer import SPECIAL_TOKENS
+from nmn_plugins.features.bert.transformer import SPECIAL_TOKENS
 from nmn_schemas import question_tokens
 
 MOST_WORDS = 8000

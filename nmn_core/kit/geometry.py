@@ -1,10 +1,11 @@
-"""What the built-in bodies read from boxes: overlaps, and the relation between two regions."""
+"""What neural bodies read from boxes: overlaps, and the relation between two regions."""
 
 import torch
 from torch import Tensor, nn
 
-from nmn_core import POSITION_SIZE, Place, Readout, RegionCall, RegionParts
-from nmn_core.kit import in_float32, row_wise
+from nmn_core.network.geometry import POSITION_SIZE, Place
+from nmn_core.network.layers import Readout, RegionCall, RegionParts
+from nmn_core.network.products import in_float32
 
 RELATION_SIZE = 12
 
@@ -18,7 +19,6 @@ def box_overlaps(boxes: Tensor) -> Tensor:
     return shared / (areas[:, :, None] + areas[:, None] - shared).clamp(min=1e-9)
 
 
-@row_wise
 def focus(attention: Tensor) -> Tensor:
     """Weights that sum to 1 and favour the peaks. A faint background would drag a mean box to the image's centre."""
     squared = attention * attention

@@ -9,11 +9,12 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from nmn_core import Hardware, Regions
-from nmn_core.kit import Pretrained
+from nmn_core.base.hardware import Hardware
+from nmn_core.data.regions import Regions
+from nmn_core.features.pretrained import Pretrained
 from nmn_schemas import NmnError
 
-STAGES = 3  # The last stage keeps what an object is, and forgets its colour and material.
+RESNET_STAGES = 3  # The last stage keeps what an object is, and forgets its colour and material.
 CROP_SIDE = 96
 WHOLE_SIDE = 160
 CROPS_AT_ONCE = 64
@@ -34,18 +35,18 @@ class Backbone:
     @property
     def extractor(self) -> str:
         """Names the features of `regions`. Whoever finds the boxes adds how."""
-        return f"resnet {self.fingerprint} stage {STAGES}, crop {CROP_SIDE} + image {WHOLE_SIDE}"
+        return f"resnet {self.fingerprint} stage {RESNET_STAGES}, crop {CROP_SIDE} + image {WHOLE_SIDE}"
 
     @property
     def channels(self) -> int:
-        return int(self._model.config.hidden_sizes[STAGES - 1])
+        return int(self._model.config.hidden_sizes[RESNET_STAGES - 1])
 
     @cached_property
     def _model(self) -> Any:
         model = self.pretrained.load("ResNetModel", self.hardware)
         with self.pretrained.loading():
-            if len(model.encoder.stages) < STAGES:
-                raise NmnError(f"it has fewer than {STAGES} stages")
+            if len(model.encoder.stages) < RESNET_STAGES:
+                raise NmnError(f"it has fewer than {RESNET_STAGES} stages")
         return model.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
@@ -54,7 +55,7 @@ class Backbone:
         device, model = self.hardware.device, self._model
         mean, spread = torch.tensor([IMAGENET_MEAN, IMAGENET_SPREAD], device=device)[:, :, None, None]
         scaled = (pixels.to(device) / 255 - mean) / spread
-        layers = nn.Sequential(model.embedder, *model.encoder.stages[:STAGES])
+        layers = nn.Sequential(model.embedder, *model.encoder.stages[:RESNET_STAGES])
         return layers(scaled.to(self.hardware.dtype, memory_format=torch.channels_last))
 
     def regions(self, picture: Image.Image, boxes: np.ndarray) -> Regions:

@@ -36,7 +36,7 @@ def vqa_accuracy(answers: Sequence[str], prediction: str) -> float:
 
     Under four labellers that could never reach 1, so it is then the share who agree, as it is for four.
     """
-    votes = list(map(normalised, answers)).count(normalised(prediction))
+    votes = list(map(normal_vqa_answer, answers)).count(normal_vqa_answer(prediction))
     if len(answers) <= ENOUGH_VOTES:
         return votes / len(answers)
     without_supporter = votes * min(votes - 1, ENOUGH_VOTES)
@@ -45,7 +45,7 @@ def vqa_accuracy(answers: Sequence[str], prediction: str) -> float:
 
 
 @lru_cache(maxsize=1 << 16)
-def normalised(answer: str) -> str:
+def normal_vqa_answer(answer: str) -> str:
     words = _unpunctuated(" ".join(answer.lower().split())).split()
     return " ".join(_DIGITS.get(word) or _CONTRACTIONS.get(word, word) for word in words if word not in _ARTICLES)
 

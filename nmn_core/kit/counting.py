@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_plugins.modules.geometry import box_overlaps
+from nmn_core.kit.geometry import box_overlaps
+from nmn_core.kit.logic import NEVER
+from nmn_core.network.modular import Call, Parts
 
 
 def answer_numbers(answers: list[str]) -> Tensor:
@@ -31,3 +33,29 @@ class SoftCount(nn.Module):
 
     def forward(self, boxes: Tensor, attention: Tensor) -> Tensor:
         return (attention / (self.same_object(boxes) * attention[:, None]).sum(dim=2).clamp(min=1)).sum(dim=1)
+
+
+class NearestNumber(nn.Module):
+    """n = Σᵢ aᵢ / max(1, Σⱼ aⱼ oᵢⱼ), where oᵢⱼ says that boxes i and j show one object; the nearest number wins"""
+
+    numbers: Tensor
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.register_buffer("numbers", answer_numbers(parts.answers), persistent=False)
+        self.count = SoftCount()
+        self.log_sharpness = nn.Parameter(torch.tensor(0.0))
+
+    def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        """n: (calls,)"""
+        return self.count(boxes, attention)
+
+    def forward(self, call: Call, attention: Tensor) -> Tensor:
+        gap = (self.number(call.boxes, attention)[:, None] - self.numbers).abs()
+        distance = torch.where(gap < 1, gap.square() / 2, gap - 0.5)
+        logits = -4 * self.log_sharpness.exp() * distance
+        highest = logits.masked_fill(self.numbers < 0, -1e4).amax(dim=1, keepdim=True)
+        return torch.where(self.numbers >= 0, logits - highest, NEVER)
+
+    def decline(self, boxes: Tensor, attention: Tensor) -> str | None:
+        return missing_number(round(self.number(boxes, attention).item()), self.numbers)
