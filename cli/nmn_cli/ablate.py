@@ -6,8 +6,8 @@ from typer import Option
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import print_json
 from nmn_core.base.settings import normal_key, parse_assignments
-from nmn_core.kit import print_json
 from nmn_schemas import NmnError
 
 app = group()
@@ -63,6 +63,7 @@ def ablate(
         epochs=epochs,
         device=device,
     )
+    from nmn_core.training.ablation import ablate
     from nmn_core.training.ablation_report import markdown
 
     summary = ablate(out, seeds, resume, settings, named, jobs, _grid(vary or []))

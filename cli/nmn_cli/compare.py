@@ -6,7 +6,7 @@ from typer import Argument, Option
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_core.base.commands import examples
-from nmn_core.kit import say
+from nmn_core.base.console import say
 
 app = group()
 

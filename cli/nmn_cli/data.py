@@ -7,7 +7,7 @@ from typer import Argument, Option
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_core.base.commands import Assignments, examples
-from nmn_core.kit import percent, print_json, print_table
+from nmn_core.base.printing import percent, print_json, print_table
 
 app = group("Check datasets, and make questions for them.")
 Folder = Annotated[str, Argument(metavar="DIR", help="A dataset's folder, or `demo`.", show_default=False)]

@@ -7,7 +7,7 @@ from nmn_cli import options
 from nmn_cli.output import group
 from nmn_cli.reports import print_evaluation, print_modules
 from nmn_core.base.commands import Assignments, examples
-from nmn_core.kit import print_json
+from nmn_core.base.printing import print_json
 from nmn_schemas import NmnError
 
 app = group()
@@ -88,7 +88,7 @@ def predict(
         raise NmnError(f"Predictions are one JSON list. Give --out {out.with_suffix('.json')}.")
     if out.exists() and not overwrite and not resume:
         raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
-    from nmn_core import load_parser
+    from nmn_core.runs.parser_loading import load_parser
     from nmn_core.scores.prediction import Prediction
     from nmn_core.scores.prediction_file import is_finished, refuse_input, write_prediction
 

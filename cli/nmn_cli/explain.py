@@ -6,11 +6,11 @@ from typer import Argument, Option
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_core.base.commands import examples
-from nmn_core.kit import print_json
+from nmn_core.base.printing import print_json
 from nmn_schemas import NmnError
 
 if TYPE_CHECKING:
-    from nmn_core import Inspection
+    from nmn_core.explaining.inspection import Inspection
 
 app = group()
 
@@ -96,8 +96,8 @@ def ask(
     as_json: options.Json = False,
 ) -> None:
     """Answer one question, and print the program, each step and the answer's confidence."""
+    from nmn_core.base.console import say
     from nmn_core.explaining.trace_files import check_destination
-    from nmn_core.kit import say
 
     if out:
         check_destination(out, overwrite)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_core.base.commands import Assignments, examples
-from nmn_core.kit import print_json
+from nmn_core.base.printing import print_json
 from nmn_schemas import MAX_REGIONS
 
 EXAMPLES = examples(
@@ -44,8 +44,7 @@ def extract(
     as_json: options.Json = False,
 ) -> None:
     """Find the objects in each picture with a pretrained detector, and write their boxes and features."""
-    from nmn_core import extract_features
-    from nmn_core.api.extracting import DEFAULT_EXTRACTOR
+    from nmn_core.api.extracting import DEFAULT_EXTRACTOR, extract_features
 
     report = extract_features(
         images,

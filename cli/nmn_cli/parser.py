@@ -7,7 +7,8 @@ from nmn_cli import options
 from nmn_cli.output import group
 from nmn_cli.reports import print_caveats
 from nmn_core.base.commands import Assignments, examples
-from nmn_core.kit import percent, print_json, say
+from nmn_core.base.console import say
+from nmn_core.base.printing import percent, print_json
 from nmn_schemas.errors import sentence
 
 app = group(
@@ -88,7 +89,8 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a parser's programs against the dataset's, and show its first mistakes."""
-    from nmn_core import Hardware, load_parser
+    from nmn_core.base.hardware import Hardware
+    from nmn_core.runs.parser_loading import load_parser
     from nmn_core.scores.parser_evaluation import evaluate_parser, parser_data
 
     parser = load_parser(path, Hardware(device or "auto"))
@@ -109,8 +111,9 @@ def parse(
     as_json: options.Json = False,
 ) -> None:
     """Print each question's program, one a line, as `nmn ask --program` takes it."""
-    from nmn_core import Hardware, load_parser
+    from nmn_core.base.hardware import Hardware
     from nmn_core.explaining.declining import by_the_parser
+    from nmn_core.runs.parser_loading import load_parser
     from nmn_schemas import format_program
 
     parser = load_parser(path, Hardware(device or "auto"))

@@ -13,8 +13,8 @@ from nmn_cli import options
 from nmn_cli.output import group
 from nmn_core.api.scaffold import Kind, new_plugin
 from nmn_core.base.commands import Assignments, examples
+from nmn_core.base.printing import print_json, print_table
 from nmn_core.base.registry import Plugin, registry
-from nmn_core.kit import print_json, print_table
 
 app = group("List, start and check plugins.")
 NAMES_SHOWN = 3

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nmn_core.kit import percent, print_table
+from nmn_core.base.printing import percent, print_table
 
 DECLINED_SHOWN = 10
 
