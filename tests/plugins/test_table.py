@@ -1,12 +1,14 @@
 import csv
+import dataclasses
 import datetime
+import re
 import tracemalloc
 import unicodedata
 import zipfile
 
 import numpy as np
 import pytest
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 from PIL import Image
 
 from nmn_core import Regions, load_data, write_regions
@@ -96,6 +98,7 @@ def test_each_format_gives_the_same_questions_under_a_title(tmp_path, name, dial
         (",red,", ", Red. ,"),
         (",dog,", ",dog.JPG,"),
         (",dog,", ",./images/dog.png,"),
+        (",dog,", ",photos/images/dog.png,"),
         (",dog,", r",C:\photos\images\dog.png,"),
         ("café", unicodedata.normalize("NFD", "café")),
         (",val", ",Validation"),
@@ -114,17 +117,17 @@ def test_a_table_as_people_type_it_reads_like_a_clean_one(tmp_path, clean, typed
     [
         ('"Is the cup red, or blue?"', "Is the cup red, or blue?", "row 2: it has 6 cells.*quotes"),
         ('or blue?"', "or blue?", "line 2: a quote is left open"),
-        (",question,", ",query,", "no column `question`.*id, image, query"),
+        (",question,", ",frage,", "no column `question`.*id, image, frage"),
         ("id,image", "answer,image", "two columns named 'answer'"),
         (",dog,", ",,", "row 4: it has no image"),
         ("Who is there?", " ", "row 6: it has no question"),
-        (",dog,", ",pets/dog.png,", "not directly in images/"),
+        (",dog,", ",../pets/dog.png,", "row 4: its image .* is outside"),
         (",dog,", ",1.23457E+11,", "rounded a long number"),
         (",red,", ",#N/A,", "error #N/A"),
-        (",red,", ",\"['red', 'pink']\",", "jsonl"),
+        (",red,", ",\"['red', pink]\",", "cannot be read as a list"),
         (",val", ",", "row 6: it has no split"),
         ("2,train", "2,trainn", "row 3: its split is 'trainn'"),
-        ("Who is there?,None,val", "Kim, or not?,val,", "row 6: it has 6 cells"),
+        ("Who is there?,None,val", "Kim, or not?,val,", "row 6: its question 'Kim' seems to go on"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, clean, typed, message):
@@ -160,12 +163,7 @@ def test_a_date_is_refused_only_in_a_column_that_is_read(tmp_path):
 
 def test_a_workbook_that_understates_its_size_is_read_whole(tmp_path):
     save(path := tmp_path / "questions.xlsx")
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    assert b"A1:E6" in parts["xl/worksheets/sheet1.xml"]
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in parts.items():
-            archive.writestr(name, content.replace(b"A1:E6", b"A1:E2"))
+    edit_sheet_xml(path, b"A1:E6", b"A1:E2")
     assert read(tmp_path) == ROWS
 
 
@@ -202,7 +200,7 @@ def test_a_split_column_must_agree_with_the_name_of_its_file(tmp_path):
 
 @pytest.mark.parametrize(
     "names",
-    [("a.csv", "b.csv"), ("questions.csv", "questions.xlsx"), ("questions.csv", "test.csv"), ("val.csv", "dev.csv")],
+    [("a.csv", "b.csv"), ("questions.csv", "test.csv"), ("val.csv", "dev.csv")],
 )
 def test_rival_tables_are_refused(tmp_path, names):
     for name in names:
@@ -217,6 +215,7 @@ def test_lock_files_and_tables_of_other_things_are_passed_over(tmp_path, name):
     for litter in (f"~${name}", f"._{name}", f".~lock.{name}#", "broken.xlsx"):
         (tmp_path / litter).write_bytes(b"\x05Kim\x00\xff")
     save(tmp_path / "test-comparison.csv", [["run", "questions", "accuracy"], ["a", 5, 0.5]])
+    save(tmp_path / "metadata.csv", [["file_name", "camera"], ["dog.jpg", "phone"]])
     save(tmp_path / "captions.tsv", [["image", "caption"], ["dog", "A dog."]], delimiter="\t")
     assert read(tmp_path) == ROWS
 
@@ -266,14 +265,15 @@ def test_questions_without_answers_are_all_for_predicting(tmp_path):
 def test_pictures_are_found_or_the_near_miss_is_named(tmp_path):
     save(tmp_path / "questions.csv")
     (tmp_path / "images").mkdir()
-    for name in ("images/007.png", unicodedata.normalize("NFD", "images/café.Png"), "dog.png"):
+    (tmp_path / "pets").mkdir()
+    for name in ("images/007.png", unicodedata.normalize("NFD", "images/café.Png"), "pets/dog.png"):
         Image.new("RGB", (4, 3)).save(tmp_path / name)
     picture = load_data(tmp_path).dataset.picture
     assert picture("007").size == picture("café").size == (4, 3)
     assert picture("cat") is None
     with pytest.raises(NmnError, match="007.png.*leading zeros"):
         picture("7")
-    with pytest.raises(NmnError, match="dog.png.*in images/"):
+    with pytest.raises(NmnError, match="pets/dog.png.*with their folder"):
         picture("dog")
 
 
@@ -329,3 +329,142 @@ def test_splits_under_another_heading_count_and_a_mangled_fraction_is_refused(tm
     (tmp_path / "questions.csv").write_text(table.format("02-Jan"))
     with pytest.raises(NmnError, match="into the date"):
         list(load_data(tmp_path).examples("test"))
+
+
+def edit_workbook(path, change):
+    workbook = load_workbook(path)
+    change(workbook.active)
+    workbook.save(path)
+
+
+def edit_sheet_xml(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    sheet = "xl/worksheets/sheet1.xml"
+    parts[sheet], changes = re.subn(old, new, parts[sheet])
+    assert changes
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
+    rows = [["Kitchen"], HEADER[1:], ["a", "Any cups?", "yes", "test"], ["", "Any dogs?"], ["b", "Any cats?"]]
+    save(path := tmp_path / "questions.xlsx", rows)
+    edit_workbook(path, lambda sheet: [sheet.merge_cells(cells) for cells in ("A1:D1", "A3:A4", "C3:C5", "D3:D7")])
+    assert [(row[0], row[3], row[4]) for row in read(tmp_path)] == [
+        (each, "yes", "test") for each in ("a-1", "a-2", "b-1")
+    ]
+
+
+def test_a_question_merged_over_its_answer_is_refused(tmp_path):
+    save(path := tmp_path / "questions.xlsx")
+    edit_workbook(path, lambda sheet: sheet.merge_cells("C3:D3"))
+    with pytest.raises(NmnError, match="row 3: the cells C3:D3 are merged across columns"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(("stored", "answer"), [(b"", None), (b"0", None), (b"2", "2")])
+def test_a_formula_is_read_by_its_stored_result(tmp_path, stored, answer):
+    save(path := tmp_path / "test.xlsx", [[*HEADER[1:4], "notes"], ["a", "How many?", "=1+1", "=NOW()"]])
+    edit_sheet_xml(path, rb"<f>1\+1</f><v ?(/>|></v>)", b"<f>1+1</f><v>%b</v>" % stored)
+    if answer:
+        assert read(tmp_path)[0][3] == answer
+    else:
+        with pytest.raises(NmnError, match="row 2: the formula in C2 has no stored result"):
+            read(tmp_path)
+
+
+def with_column(folder, heading, values):
+    rows = [[f"p{number}", "Any cups?", "yes", value] for number, value in enumerate(values)]
+    save(folder / "questions.csv", [[*HEADER[1:4], heading], *rows])
+    return [row[4] for row in sorted(read(folder), key=lambda row: int(row[1][1:]))]
+
+
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [
+        ("notes", ["test", *[""] * 59]),
+        ("notes", ["test", "", "train", *[""] * 57]),
+        ("notes", [*["test"] * 55, *["blurred"] * 5]),
+        ("vehicle", ["train"] * 60),
+        ("set", ["test", *["kitchen"] * 59]),
+    ],
+)
+def test_a_few_cells_do_not_make_a_column_of_splits(tmp_path, heading, values):
+    assert with_column(tmp_path, heading, values) == with_column(tmp_path, heading, [""] * 60)
+
+
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [("Gruppe", [*["train"] * 59, "test"]), ("subset", ["test"] * 3), ("data split", ["val", "test-hard"])],
+)
+def test_a_column_of_splits_is_known_by_its_heading_or_by_all_its_values(tmp_path, heading, values):
+    assert with_column(tmp_path, heading, values) == values
+
+
+@pytest.mark.parametrize(("stray", "message"), [("", "it has no split in the column 'Gruppe'"), ("tset", "its split")])
+def test_a_slip_in_a_column_of_splits_is_refused(tmp_path, stray, message):
+    with pytest.raises(NmnError, match=f"row 5: {message}"):
+        with_column(tmp_path, "Gruppe", ["train", "train", "test", stray])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a,Is it red, or blue?",
+        "a,Is it red, or blue?,red",
+        "a,Is it red,or blue?,red,",
+        "a,Is it red, green, or blue?,red",
+        "a, Is it red, green, or blue?, red",
+        "a,is it red, or blue,red",
+        "a,What is there?,cup, spoon",
+    ],
+)
+def test_an_unquoted_comma_is_refused_where_spare_columns_hide_it(tmp_path, line):
+    (tmp_path / "test.csv").write_text(f"image,question,answer,notes,by\n{line}\n")
+    with pytest.raises(NmnError, match="row 2: its .* seems to go on in the next cell.*quotes"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line", ["a,what is it,cup,sure?", "a, what is it, cup, seen twice", "a,what is it, cup", 'a,"what is it", cup,Kim']
+)
+def test_cells_that_merely_look_cut_are_read(tmp_path, line):
+    (tmp_path / "test.csv").write_text(f"image,question,answer,notes\n{line}\n")
+    assert read(tmp_path) == [["a-1", "a", "what is it", "cup", "test"]]
+
+
+@pytest.mark.parametrize("name", ["questions", "test"])
+def test_a_csv_is_read_in_place_of_the_workbook_of_its_name(tmp_path, capsys, name):
+    save(tmp_path / f"{name}.csv", numbered(1))
+    save(tmp_path / f"{name}.xlsx", numbered(5))
+    assert len(read(tmp_path)) == 2
+    assert f"and not {name}.xlsx" in capsys.readouterr().err
+
+
+def test_a_run_that_trained_on_none_of_a_table_tests_on_all_of_it(tmp_path):
+    save(tmp_path / "questions.csv", numbered(20))
+    cut = load_data(tmp_path).dataset
+    whole = type(cut)(dataclasses.replace(cut.options, all_for_testing=True))
+    assert (cut.splits(), whole.splits()) == (["test", "train"], ["test"])
+    assert len(list(whole.examples("test"))) == 40
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "unused"),
+    [("questions.csv", numbered(3), False), ("questions.csv", [HEADER, *ROWS], True), ("train.csv", numbered(3), True)],
+)
+def test_the_test_share_is_unused_where_the_data_names_its_splits(tmp_path, name, rows, unused):
+    save(tmp_path / name, rows)
+    assert ("test_share" in load_data(tmp_path).dataset.unused_settings()) == unused
+
+
+@pytest.mark.parametrize("folder", ["{}", "images/{}"])
+def test_each_split_may_keep_its_pictures_in_a_folder_of_its_name(tmp_path, folder):
+    for width, split in enumerate(("train", "test"), 1):
+        save(tmp_path / f"{split}.csv", [HEADER[1:4], ["1.png", "Any cups?", "no"]])
+        (tmp_path / folder.format(split)).mkdir(parents=True)
+        Image.new("RGB", (width, 1)).save(tmp_path / folder.format(split) / "1.png")
+    data = load_data(tmp_path)
+    assert [data.dataset.picture(next(data.examples(split)).image).width for split in ("train", "test")] == [1, 2]

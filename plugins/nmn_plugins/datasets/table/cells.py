@@ -1,39 +1,42 @@
-"""What a cell means in each column, whatever a spreadsheet did to it."""
+"""What a cell means, whichever program wrote it."""
 
+import ast
+import math
 import re
-from functools import lru_cache
-from pathlib import PureWindowsPath
+from dataclasses import dataclass
 from typing import Any
 
-from nmn_core.kit import image_id
 from nmn_schemas import NmnError, normal_answer
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # 2.000 may be two thousand.
-_FORMULA_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_LIST = re.compile(r"""\[\s*["'].*\]""")
-_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_MADE_A_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")  # what a spreadsheet saves for 1/2 or 3-4
-USUAL_SPLITS = ("train", "val", "test")
-_SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_LIST_OF_TEXTS = re.compile(rf"\[\s*(?:{_QUOTED}[\s,]*)*\]")
+_NESTED = re.compile(r"""\[\s*["'{].*\]|\{\s*["'].*\}""", re.DOTALL)
+_TEXT_KEYS = ("answer", "text")  # in a record such as VQA's {"answer": "red", "answer_confidence": "yes"}
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a cell whose value is lost. It does no harm in a column that is not read."""
+
+    reason: str
+
+
+def is_filled(cell: Any) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
 def text_of(cell: Any) -> str:
-    if not isinstance(cell, str) or _MADE_A_DATE.fullmatch(cell.strip()):
-        raise NmnError(
-            f"the spreadsheet has turned a cell into the date or time {cell}. Format the column as text, and retype it"
-        )
-    text = " ".join(cell.split())
-    if _FORMULA_ERROR.fullmatch(text):
-        raise NmnError(f"a cell holds the spreadsheet's error {text}. Mend its formula")
-    return text
+    if cell is None or isinstance(cell, float) and math.isnan(cell):
+        return ""
+    if not isinstance(cell, str | int | float):
+        raise NmnError(f"a cell holds {str(cell)[:60]}, where text or a number belongs")
+    return " ".join(str(cell).split())
 
 
 def value_of(cell: Any) -> str:
     """Text in which 2.0 is 2. Leading zeros stay."""
     text = text_of(cell)
-    if _ROUNDED.fullmatch(text):
-        raise NmnError(f"the spreadsheet has rounded a long number to {text}. Format the column as text, and retype it")
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
@@ -43,25 +46,22 @@ def question_of(cell: Any) -> str:
     return question
 
 
-@lru_cache(maxsize=1 << 12)
-def answer_of(cell: Any) -> str | None:
-    if _LIST.fullmatch(answer := value_of(cell)):
-        raise NmnError(f"its answer is the list {answer[:60]}. Give one answer, or use the dataset jsonl for several")
-    return normal_answer(answer) or None
+def unquoted(cell: Any) -> Any:
+    """The list or record that a cell spells out, as Python, numpy or JSON write it. Other cells stay as they are."""
+    text = cell.strip() if isinstance(cell, str) else ""
+    try:
+        if _LIST_OF_TEXTS.fullmatch(text):  # numpy writes no commas, and Python would join ['a' 'b'] into one word.
+            return [ast.literal_eval(" ".join(item.split())) for item in re.findall(_QUOTED, text)]
+        return ast.literal_eval(re.sub(r"\}\s+\{", "}, {", text)) if _NESTED.fullmatch(text) else cell
+    except (ValueError, SyntaxError) as error:
+        raise NmnError(f'{text[:60]} cannot be read as a list. Write it as ["red", "blue"]') from error
 
 
-@lru_cache(maxsize=1 << 12)
-def image_of(cell: Any) -> str:
-    if not (name := value_of(cell)):
-        raise NmnError("it has no image. Name the picture on every row, and merge no cells")
-    if PureWindowsPath(name).parent.name.lower() not in ("", "images"):
-        # Dropping the folder could make one image of cats/1.jpg and dogs/1.jpg.
-        raise NmnError(f"its image {name!r} is not directly in images/. Put it there, and give its file name")
-    return image_id(name if name != text_of(cell) else cell)  # A file's name keeps its double spaces.
-
-
-@lru_cache(maxsize=1 << 8)
-def split_of(cell: Any) -> str:
-    """Empty for an empty cell."""
-    name = "-".join(text_of(cell).lower().rstrip(".").split())
-    return _SPLIT_SPELLINGS.get(name, name)
+def values_in(cell: Any) -> list[str]:
+    """The values of a list, or the cell's one value, each in the form of an answer."""
+    cell = unquoted(cell)
+    if isinstance(cell, list):
+        return [value for item in cell for value in values_in(item)]
+    if isinstance(cell, dict) and (key := next(filter(cell.__contains__, _TEXT_KEYS), None)):
+        return values_in(cell[key])
+    return [normal_answer(value_of(cell))]

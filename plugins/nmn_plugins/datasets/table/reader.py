@@ -3,95 +3,128 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
-from PIL import Image
-
-from nmn_core import cached, find_picture, stamp
-from nmn_core.kit import OwnData, image_id, read_record, say
-from nmn_plugins.datasets.table.cells import answer_of, image_of, question_of, split_of, text_of, value_of
-from nmn_plugins.datasets.table.folder import WHOLE, find_sheets
-from nmn_plugins.datasets.table.rows import Row
-from nmn_plugins.datasets.table.sheet import Sheet
+from nmn_core import cached
+from nmn_core.kit import OwnData, read_record, say
+from nmn_plugins.datasets.table import Notation
+from nmn_plugins.datasets.table.cells import question_of, text_of, value_of, values_in
+from nmn_plugins.datasets.table.choices import choice_of, chosen_option, likely_notations
+from nmn_plugins.datasets.table.folder import find_sheets, is_hub_file
+from nmn_plugins.datasets.table.pictures import Pictures
+from nmn_plugins.datasets.table.sheet import Row, Sheet
+from nmn_plugins.datasets.table.split_names import WHOLE, split_of
 from nmn_plugins.datasets.table.survey import Survey, survey
-from nmn_schemas import Example, NmnError, parse_program
+from nmn_schemas import Example, NmnError, parse_program, vqa_accuracy
 
 
 class Table(OwnData):
     @cached_property
-    def _sheets(self) -> dict[str, Sheet]:
+    def _by_split(self) -> dict[str, list[Sheet]]:
         return find_sheets(self.root)
+
+    @cached_property
+    def _sheets(self) -> list[Sheet]:
+        return [sheet for sheets in self._by_split.values() for sheet in sheets]
+
+    @cached_property
+    def _pictures(self) -> Pictures:
+        return Pictures(self.root, self._sheets)
 
     @cached_property
     def _survey(self) -> Survey | None:
         """None where each split has a table of its own."""
-        if (sheet := self._sheets.get(WHOLE)) is None:
+        if (sheets := self._by_split.get(WHOLE)) is None:
             return None
-        share = self.options.settings.test_share
+        share = 1 if self.options.all_for_testing else self.options.settings.test_share
 
         def write(path: Path) -> None:
-            path.write_text(survey(sheet, share).model_dump_json(), encoding="utf-8")
+            path.write_text(survey(sheets, self._pictures, share).model_dump_json(), encoding="utf-8")
 
-        found = read_record(cached("table-splits.json", [stamp([sheet.path]), share], write), Survey)
+        found = read_record(cached("table-splits.json", [self._pictures.key, share], write), Survey)
         if found.unanswered:
-            say(f"{sheet} has nothing in a column `answer`, so all its questions are in the split test.")
+            say(f"{sheets[0]} has nothing in a column `answer`, so all its questions are in the split test.")
         return found
 
-    def _sheet(self, split: str) -> Sheet:
-        return self._sheets.get(WHOLE) or self._sheets[split]
+    @cached_property
+    def _notations(self) -> list[Notation]:
+        given = self.options.settings.answers_as
+        return [given] if given else likely_notations(self._sheets)
 
     def splits(self) -> list[str]:
-        return sorted(self._survey.questions if self._survey else self._sheets)
+        return sorted({*self._by_split, *(self._survey.questions if self._survey else ())} - {WHOLE})
+
+    def _sheets_of(self, split: str) -> list[Sheet]:
+        return self._by_split.get(split) or self._by_split[WHOLE]
 
     def files(self, split: str) -> list[Path]:
-        return [self._sheet(split).path]
+        """One split's table can bear on another's: on the ids of pictures with one name, and on how options count."""
+        linked = any(is_hub_file(sheet.path) or sheet.has_options for sheet in self._sheets) or self._pictures.index.ids
+        return [sheet.path for sheet in (self._sheets if linked else self._sheets_of(split))]
 
     def estimate(self, split: str) -> int:
-        if split not in self.splits():
-            return 0
-        return self._survey.questions[split] if self._survey else sum(1 for _ in self._sheets[split].rows())
+        if split in self._by_split:
+            return sum(sheet.count() for sheet in self._by_split[split])
+        return self._survey.questions.get(split, 0) if self._survey else 0
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = {}
+        if self._survey is None or self._survey.test_images is None:
+            unused["test_share"] = "this data names its own splits"
+        elif self._survey.unanswered:
+            unused["test_share"] = "a table without answers is all for testing"
+        if self.options.settings.answers_as and not likely_notations(self._sheets):
+            unused["answers_as"] = "no answer in this data names one of several options"
+        return unused
 
     def examples(self, split: str) -> Iterator[Example]:
-        sheet = self._sheet(split)
-        rows = ((f"row {number}", row) for number, row in sheet.rows())
-        return filter(None, self.records(sheet, rows, partial(self._example, sheet, split, Counter())))
+        asked: Counter[str] = Counter()
+        for sheet in self._sheets_of(split):
+            rows = ((f"{sheet.row_word} {number}", (number, row)) for number, row in sheet.rows())
+            yield from filter(None, self.records(sheet, rows, partial(self._example, sheet, split, asked)))
 
-    def _example(self, sheet: Sheet, split: str, asked: Counter[str], row: Row) -> Example | None:
+    def _example(self, sheet: Sheet, split: str, asked: Counter[str], numbered: tuple[int, Row]) -> Example | None:
         """None for a row of another split. `asked` counts each image's rows so far, which numbers its questions."""
-        cell = partial(sheet.cell, row)
-        sheet.check_width(row)
-        image = image_of(cell("image"))
+        number, row = numbered
+        sheet.check(row)
+        source = self._pictures.source(sheet, number, row)
+        image = self._pictures.image(source)
         asked[image] += 1
-        given = split_of(cell("split"))
-        if self._survey is None and given not in ("", split):
-            raise NmnError(f"its split is {given}, in a table that is named for {split}. Change either")
-        if self._survey and self._survey.split_of_row(image, given) != split:
+        if split in self._by_split:
+            _require_split(sheet, row, split)
+        elif self._survey and self._survey.split_of_row(sheet, row, source, image) != split:
             return None
-        program = text_of(cell("program"))
+        question, options = choice_of(sheet, row)
+        answers = self._answers(sheet, row, options)
+        program = text_of(sheet.cell(row, "program"))
         return Example(
-            id=value_of(cell("id")) or f"{image}-{asked[image]}",
+            id=self._given_id(sheet, row) or f"{image}-{asked[image]}",
             image=image,
-            question=question_of(cell("question")),
+            question=question_of(question),
             program=parse_program(program) if program else None,
-            answer=answer_of(cell("answer")),
+            answer=max(answers, key=answers.count, default=None),
+            answers=answers if len(answers) > 1 else (),
+            options=tuple(dict.fromkeys(filter(None, options))),
         )
 
-    def picture(self, image: str) -> Image.Image | None:
-        if (found := super().picture(image)) is not None:
-            return found
-        if (similar := self._loosely_named.get(_loosely(image))) is None:
-            return None
-        if similar.parent == self.layout.pictures and image_id(similar.name) == image:
-            return find_picture(similar.parent, similar.name)
-        raise NmnError(
-            f"{self.layout.pictures} has no picture {image!r}, though there is {similar}. Keep the pictures in "
-            "images/, and name them in the table with their case and suffix, as a spreadsheet drops leading zeros."
-        )
+    def _given_id(self, sheet: Sheet, row: Row) -> str:
+        """A column `index` counts only in VLMEvalKit's own files. Elsewhere it is often a leftover of pandas."""
+        by_index = not is_hub_file(sheet.path) and self._pictures.index.sheets[str(sheet)].by_index
+        return value_of(sheet.cell(row, "id")) or (value_of(sheet.cell(row, "index")) if by_index else "")
 
-    @cached_property
-    def _loosely_named(self) -> dict[str, Path]:
-        """The pictures that a name which is not found may have meant."""
-        paths = [*self.root.glob("*.*"), *self.root.glob("*/*.*"), *self.layout.pictures.glob("*.*")]
-        return {_loosely(image_id(path.name)): path for path in paths if image_id(path.name) != path.name}
+    def _answers(self, sheet: Sheet, row: Row, options: list[str]) -> tuple[str, ...]:
+        """There are several where each labeller gave one."""
+        answers = filter(None, values_in(sheet.cell(row, "answer")))
+        if not options:
+            return tuple(answers)
+        return tuple(filter(None, (chosen_option(sheet, each, options, self._notations) for each in answers)))
+
+    def credit(self, example: Example, prediction: str) -> float:
+        return vqa_accuracy(example.answers, prediction)
+
+    def picture_file(self, image: str) -> Path | bytes | None:
+        return self._pictures.file(image)
 
 
-def _loosely(image: str) -> str:
-    return image.casefold().lstrip("0")
+def _require_split(sheet: Sheet, row: Row, split: str) -> None:
+    """In Hugging Face's files such a column tells where a row once came from, and `datasets` pays it no heed."""
+    if not is_hub_file(sheet.path) and (given := split_of(text_of(sheet.cell(row, "split")))) not in ("", split):
+        raise NmnError(f"its split is {given}, in a table that is named for {split}. Change either")
