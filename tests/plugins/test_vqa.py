@@ -215,6 +215,41 @@ def test_regions_come_from_a_file_per_set_of_pictures(tmp_path):
         assert set(data.dataset.regions(splits).counts) == set(data.questions(*splits).images)
 
 
+def write_bottom_up(path, images):
+    """Each image's features are its number."""
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w") as file:
+        for image in images:
+            arrays = (np.array([[0, 0, 8, 8]], np.float32), np.full((1, 2048), image, np.float32))
+            print(image, 8, 8, 1, *(base64.b64encode(each).decode() for each in arrays), sep="\t", file=file)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {
+            "trainval_36/trainval_resnet101_faster_rcnn_genome_36.tsv": [9, 42, 7],
+            "test2015_36/test2015_resnet101_faster_rcnn_genome_36.tsv": [1],
+        },
+        {
+            "trainval/karpathy_train_resnet101_faster_rcnn_genome.tsv.0": [7],
+            "trainval/karpathy_train_resnet101_faster_rcnn_genome.tsv.1": [9],
+            "trainval/karpathy_test_resnet101_faster_rcnn_genome.tsv": [42],
+            "test2015/test2015_resnet101_faster_rcnn_genome.tsv.0": [1],
+        },
+    ],
+)
+def test_bottom_up_attentions_tables_are_read_by_cocos_numbers(tmp_path, tables):
+    for subtype, images in {"train2014": [7, 9], "val2014": [42], "test2015": [1]}.items():
+        write_split(tmp_path, subtype, images=images)
+    for name, images in tables.items():
+        write_bottom_up(tmp_path / name, images)
+    data = load_data(tmp_path)
+    for splits, numbers in [(["train", "val"], [7, 9, 42]), (["test"], [1])]:
+        regions = data.dataset.regions(splits).read(sorted(data.questions(*splits).images))
+        assert [each.features[0, 0] for each in regions] == numbers
+
+
 def test_training_ends_in_official_scores_and_a_submission(tmp_path, nmn):
     for subtype, images in {"train2014": range(1, 11), "val2014": [11, 12], "test2015": [13]}.items():
         write_split(tmp_path, subtype, images=images)

@@ -6,10 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from nmn_core import Dataset, RegionPreview, RegionSource, find_picture
-from nmn_core.kit import estimated_count, json_entries
+from nmn_core import Dataset, RegionPreview, RegionSource
+from nmn_core.kit import estimated_count, json_entries, picture_path
 from nmn_plugins.datasets.gqa.found_regions import FoundRegions
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions, refuse_unread_features
@@ -118,8 +116,8 @@ class Gqa(Dataset):
     def _has_pictures(self) -> bool:
         return any((self.root / folder).is_dir() for folder in _PICTURE_FOLDERS)
 
-    def picture(self, image: str) -> Image.Image | None:
-        return next(filter(None, (find_picture(self.root / folder, image) for folder in _PICTURE_FOLDERS)), None)
+    def picture_file(self, image: str) -> Path | None:
+        return next(filter(None, (picture_path(self.root / folder, image) for folder in _PICTURE_FOLDERS)), None)
 
     def scores(self, split: str, predictions: Mapping[str, str]) -> dict[str, Any]:
         choices = self._beside(split, "choices")

@@ -40,11 +40,11 @@ def _in_file(path: Path, root: Path) -> FoundRegions:
     if path.suffix == ".npz":
         read_npz(path)
         raise NmnError(f"{path} holds one image's regions. Give --regions its folder.")
-    return in_tables(with_other_shards(path), root)
+    return in_tables([path], root)
 
 
 def in_tables(paths: list[Path], root: Path) -> FoundRegions:
-    tables = list(map(Table, paths))
+    tables = [Table(shard) for path in paths for shard in with_other_shards(path)]
     for table in tables:
         if table.layout is None:
             raise table.refusal()

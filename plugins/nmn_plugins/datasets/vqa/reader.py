@@ -3,12 +3,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from PIL import Image
-
-from nmn_core import Dataset, RegionFiles, RegionSource, find_picture
-from nmn_core.kit import json_items, open_regions
+from nmn_core import Dataset, RegionSource
+from nmn_core.kit import json_items, open_regions, picture_path
 from nmn_plugins.datasets.vqa.files import SplitFiles, find_splits
 from nmn_plugins.datasets.vqa.records import Annotated, Annotations, annotated, annotation_of, question_of
+from nmn_plugins.datasets.vqa.regions import ByPictureName, region_files
 from nmn_plugins.datasets.vqa.scores import format_scores, official_scores
 from nmn_schemas import Example, NmnError, vqa_accuracy
 
@@ -55,26 +54,27 @@ class Vqa(Dataset):
         records = ((f"{key}[{place}]", record) for place, record in enumerate(json_items(path, f"{key}.item")))
         return self.records(path, records, parse)
 
-    def picture(self, image: str) -> Image.Image | None:
+    def picture_file(self, image: str) -> Path | None:
         owners = (files for files in self._splits.values() if image.startswith(files.image_prefix))
         folders = (folder for files in owners for folder in files.picture_folders)
-        return next(filter(None, (find_picture(folder, image) for folder in folders)), None)
+        return next(filter(None, (picture_path(folder, image) for folder in folders)), None)
 
     def regions(self, splits: list[str]) -> RegionSource | None:
+        if not (paths := self._region_files(splits)):
+            return None
+        return ByPictureName(open_regions(paths, self.root), [self._splits[split].image_prefix for split in splits])
+
+    def _region_files(self, splits: list[str]) -> list[Path]:
         """--regions names a file or their folder. Each set of pictures may have its own, such as val2014_obj36.tsv."""
         place = self.options.regions or self.root
-        if place.is_file():
-            return open_regions([place], self.root)
         names = sorted({self._splits[split].picture_set for split in splits})
-        if files := _present(place, ["regions.h5"]) or _present(place, [f"{name}_regions.h5" for name in names]):
-            return RegionFiles(files)
-        if tables := _present(place, [f"{name}_obj36.tsv" for name in names]):
-            return open_regions(tables, self.root)
-        if self.options.regions:
+        paths = [place] if place.is_file() else region_files(place, names)
+        if self.options.regions and not paths:
             raise NmnError(
-                f"{place} has no {names[0]}_regions.h5 or {names[0]}_obj36.tsv. Give --regions their folder."
+                f"{place} has no {names[0]}_regions.h5, no {names[0]}_obj36.tsv, and none of bottom-up-attention's "
+                "tables for those pictures. Give --regions their folder."
             )
-        return None
+        return paths
 
     def credit(self, example: Example, prediction: str) -> float:
         return vqa_accuracy(example.answers, prediction)
@@ -91,7 +91,3 @@ class Vqa(Dataset):
 
     def prediction_record(self, question: str, answer: str) -> dict[str, Any]:
         return {"question_id": int(question), "answer": answer}
-
-
-def _present(folder: Path, names: list[str]) -> list[Path]:
-    return [path for name in names for path in [*folder.glob(name), *sorted(folder.glob(f"*/{name}"))][:1]]
