@@ -120,6 +120,7 @@ def test_a_table_as_people_type_it_reads_like_a_clean_one(tmp_path, clean, typed
         (",question,", ",frage,", "no column `question`.*id, image, frage"),
         ("id,image", "answer,image", "two columns named 'answer'"),
         (",dog,", ",,", "row 4: it has no image"),
+        ("Who is there?", "['Who?' 'Why?']", "row 6: it has a list of questions"),
         ("Who is there?", " ", "row 6: it has no question"),
         (",dog,", ",../pets/dog.png,", "row 4: its image .* is outside"),
         (",dog,", ",1.23457E+11,", "rounded a long number"),

@@ -31,6 +31,7 @@ def answers_of(folder, answers, options=COLORS, heading="answer", **settings):
     ("headings", "cells"),
     [
         (["A", "B", "C", "D"], [*COLORS, ""]),
+        (["A", "B", "C", "D"], [*COLORS, "nan"]),
         (["option_c", "option_b", "option_a"], COLORS[::-1]),
         (["Choice 1", "Choice 2", "Choice 3"], COLORS),
         (["a0", "a1", "a2"], COLORS),
@@ -110,6 +111,17 @@ def test_an_answer_that_is_no_option_is_refused(tmp_path, answer):
 def test_a_gap_keeps_the_letters_and_answers_may_be_withheld(tmp_path):
     assert answers_of(tmp_path, ["C", "?", "", "-1"], ["blue", "", "green"]) == ["green", None, None, None]
     assert answers_of(tmp_path, ["B"], ["", "", ""]) == ["b"]
+
+
+def test_an_option_that_looks_like_a_list_is_one_option(tmp_path):
+    assert answers_of(tmp_path, ["B", "C"], ["[]", "['x', 'y']", "z"]) == ["['x', 'y']", "z"]
+
+
+def test_letters_without_options_are_refused_unless_they_are_meant(tmp_path):
+    save(tmp_path / "test.tsv", [["image", "question", "first", "answer"], *(["a", "Which?", "cup", x] for x in "AB")])
+    with pytest.raises(NmnError, match="test.tsv.*every answer is a letter"):
+        read(tmp_path)
+    assert [each.answer for each in read(tmp_path, **{"table.answers_as": "text"})] == ["a", "b"]
 
 
 def test_vlmevalkit_holds_each_picture_once_in_base64(tmp_path):

@@ -41,6 +41,8 @@ def value_of(cell: Any) -> str:
 
 
 def question_of(cell: Any) -> str:
+    if isinstance(unquoted(cell), list):
+        raise NmnError("it has a list of questions. Give each question a row of its own")
     if not (question := text_of(cell)):
         raise NmnError("it has no question. Add one, or remove the row")
     return question
@@ -48,7 +50,8 @@ def question_of(cell: Any) -> str:
 
 def unquoted(cell: Any) -> Any:
     """The list or record that a cell spells out, as Python, numpy or JSON write it. Other cells stay as they are."""
-    text = cell.strip() if isinstance(cell, str) else ""
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
+        return cell
     try:
         if _LIST_OF_TEXTS.fullmatch(text):  # numpy writes no commas, and Python would join ['a' 'b'] into one word.
             return [ast.literal_eval(" ".join(item.split())) for item in re.findall(_QUOTED, text)]

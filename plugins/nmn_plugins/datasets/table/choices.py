@@ -8,12 +8,16 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 from nmn_plugins.datasets.table import Notation
-from nmn_plugins.datasets.table.cells import is_filled, unquoted, values_in
+from nmn_plugins.datasets.table.cells import is_filled, unquoted, value_of, values_in
 from nmn_plugins.datasets.table.columns import heading_of
 from nmn_plugins.datasets.table.sheet import Row, Sheet
-from nmn_schemas import NmnError
+from nmn_schemas import Example, NmnError, normal_answer
 
 WITHHELD = ("?", "-1", "hidden")  # what test splits have in place of an answer
+NO_OPTIONS = (
+    "every answer is a letter from A to E, and no options were found. Head their columns A, B, C and so on, "
+    "or give --set table.answers_as=text if the letters themselves are the answers"
+)
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?[(\[]?([a-z])(?:[)\].:]+ ?(.*))?")
 _NUMBER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?(\d+)[).]?")
 _FIRST_IN_QUESTION = re.compile(r"(?<=[?.:\n])\s*(?i:(?:options|choices):\s*)?(?:\(A\)|A[.):]\s)")
@@ -35,7 +39,7 @@ def choice_of(sheet: Sheet, row: Row) -> Choice:
     """An open question has no options."""
     question = sheet.cell(row, "question")
     if sheet.option_columns:
-        options = [value for place in sheet.option_columns for value in values_in(sheet.cell_at(row, place))[:1]]
+        options = _texts(sheet.cell_at(row, place) for place in sheet.option_columns)
     else:
         options = _listed(sheet.cell(row, "options"))
     if isinstance(question, str) and (typed := _options_in(question)):
@@ -43,16 +47,24 @@ def choice_of(sheet: Sheet, row: Row) -> Choice:
     return Choice(question, _unlettered(options) if any(options) else [])
 
 
+def _texts(options: Iterable[Any]) -> list[str]:
+    """pandas leaves "nan" where a row has fewer options than others."""
+    texts = (value_of(option.get("text", option) if isinstance(option, dict) else option) for option in options)
+    return ["" if text == "nan" else normal_answer(text) for text in texts]
+
+
 def _listed(cell: Any) -> list[str]:
     cell = unquoted(cell)
     if isinstance(cell, dict) and all(len(key) == 1 for key in cell):
-        return values_in([cell[letter] for letter in sorted(cell)])
+        return _texts(cell[letter] for letter in sorted(cell))
+    if isinstance(cell, list):
+        return _texts(cell)
     if not isinstance(cell, str) or not is_filled(cell):
         return values_in(cell)
     if typed := _options_in(f"\n{cell}"):
         return typed.options
     separator = next((mark for mark in "\n|;" if mark in cell.strip()), ",")
-    return values_in(cell.strip().removeprefix("[").removesuffix("]").split(separator))
+    return _texts(cell.strip().removeprefix("[").removesuffix("]").split(separator))
 
 
 def _options_in(question: str) -> Choice | None:
@@ -68,14 +80,14 @@ def _options_in(question: str) -> Choice | None:
     if not options:
         return None
     options.append(rest.strip().partition("\n")[0])
-    return Choice(_HEADING_IN_QUESTION.sub("", question[: first.start()]), values_in(options))
+    return Choice(_HEADING_IN_QUESTION.sub("", question[: first.start()]), _texts(options))
 
 
 def _unlettered(options: list[str]) -> list[str]:
     """Options that each begin with their own letter, as in "A. red", lose it."""
     marks = [_LETTER.fullmatch(option) for option in options if option]
     texts = [mark[2] for mark, letter in zip(marks, ascii_lowercase, strict=False) if mark and mark[1] == letter]
-    return values_in(texts) if len(texts) == len(marks) and all(texts) else options
+    return _texts(texts) if len(texts) == len(marks) and all(texts) else options
 
 
 def readings(sheet: Sheet, answer: str, options: list[str]) -> dict[Notation, str]:
@@ -95,6 +107,10 @@ def readings(sheet: Sheet, answer: str, options: list[str]) -> dict[Notation, st
 
 def _bare(text: str) -> str:
     return text.rstrip(". ")
+
+
+def is_letter_without_options(example: Example) -> bool:
+    return not example.options and bool(re.fullmatch(r"\(?[a-e]\)?", example.answer or ""))
 
 
 def likely_notations(sheets: Iterable[Sheet]) -> list[Notation]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nmn_core.kit import text_lines
+from nmn_core.kit import refuse_other_kind, text_lines
 from nmn_plugins.datasets.table.cells import Unreadable
 from nmn_plugins.datasets.table.sheet import Row, Sheet
 
@@ -14,6 +14,7 @@ class JsonLines(Sheet):
     row_word = "line"
 
     def __init__(self, path: Path) -> None:
+        refuse_other_kind(path, "JSON Lines", ["JSON Lines", "a JSON object"])
         records = (_record(line) for _, line in text_lines(path))
         keys = (key for record in records if isinstance(record, dict) for key in record)
         super().__init__(path, list(dict.fromkeys(keys)))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from nmn_core import cached, stamp
@@ -17,22 +17,10 @@ class Pictures:
     def __init__(self, root: Path, sheets: list[Sheet]) -> None:
         self.root = root
         self._bases = {sheet: self._base_of(sheet) for sheet in sheets}
-
-    @cached_property
-    def key(self) -> object:
-        return [stamp(sheet.path for sheet in self._bases), [(str(sheet), base) for sheet, base in self._bases.items()]]
-
-    @cached_property
-    def _unpacked(self) -> Path:
-        return cached("table-pictures", self.key, lambda folder: write_index(folder, self.root, self._bases))
-
-    @cached_property
-    def index(self) -> PictureIndex:
-        return read_record(self._unpacked / INDEX_FILE, PictureIndex)
-
-    @cached_property
-    def _sources(self) -> dict[str, str]:
-        return {image: source for source, image in self.index.ids.items()}
+        self.key = [stamp(sheet.path for sheet in sheets), [(str(sheet), self._bases[sheet]) for sheet in sheets]]
+        self._unpacked = cached("table-pictures", self.key, partial(write_index, root=root, bases=self._bases))
+        self.index = read_record(self._unpacked / INDEX_FILE, PictureIndex)
+        self._sources = {image: source for source, image in self.index.ids.items()}
 
     def source(self, sheet: Sheet, number: int, row: Row) -> str:
         noted = self.index.sheets[str(sheet)]

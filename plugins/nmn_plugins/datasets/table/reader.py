@@ -7,7 +7,13 @@ from nmn_core import cached
 from nmn_core.kit import OwnData, read_record, say
 from nmn_plugins.datasets.table import Notation
 from nmn_plugins.datasets.table.cells import question_of, text_of, value_of, values_in
-from nmn_plugins.datasets.table.choices import choice_of, chosen_option, likely_notations
+from nmn_plugins.datasets.table.choices import (
+    NO_OPTIONS,
+    choice_of,
+    chosen_option,
+    is_letter_without_options,
+    likely_notations,
+)
 from nmn_plugins.datasets.table.folder import find_sheets, is_hub_file
 from nmn_plugins.datasets.table.pictures import Pictures
 from nmn_plugins.datasets.table.sheet import Row, Sheet
@@ -71,22 +77,29 @@ class Table(OwnData):
             unused["test_share"] = "this data names its own splits"
         elif self._survey.unanswered:
             unused["test_share"] = "a table without answers is all for testing"
-        if self.options.settings.answers_as and not likely_notations(self._sheets):
+        if self.options.settings.answers_as not in (None, "text") and not likely_notations(self._sheets):
             unused["answers_as"] = "no answer in this data names one of several options"
         return unused
 
     def examples(self, split: str) -> Iterator[Example]:
-        asked: Counter[str] = Counter()
+        parse = partial(self._example, split, self._pictures, Counter())
+        bare_letters: Counter[bool] = Counter()
         for sheet in self._sheets_of(split):
-            rows = ((f"{sheet.row_word} {number}", (number, row)) for number, row in sheet.rows())
-            yield from filter(None, self.records(sheet, rows, partial(self._example, sheet, split, asked)))
+            rows = ((f"{sheet.row_word} {number}", (sheet, number, row)) for number, row in sheet.rows())
+            for example in filter(None, self.records(sheet, rows, parse)):
+                bare_letters[is_letter_without_options(example)] += bool(example.answer)
+                yield example
+        if bare_letters[True] > 1 and not bare_letters[False] and self.options.settings.answers_as != "text":
+            self.problem(sheet, f"split {split}", NmnError(NO_OPTIONS))
 
-    def _example(self, sheet: Sheet, split: str, asked: Counter[str], numbered: tuple[int, Row]) -> Example | None:
+    def _example(
+        self, split: str, pictures: Pictures, asked: Counter[str], record: tuple[Sheet, int, Row]
+    ) -> Example | None:
         """None for a row of another split. `asked` counts each image's rows so far, which numbers its questions."""
-        number, row = numbered
+        sheet, number, row = record
         sheet.check(row)
-        source = self._pictures.source(sheet, number, row)
-        image = self._pictures.image(source)
+        source = pictures.source(sheet, number, row)
+        image = pictures.image(source)
         asked[image] += 1
         if split in self._by_split:
             _require_split(sheet, row, split)
