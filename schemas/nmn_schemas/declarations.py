@@ -29,11 +29,20 @@ class Declaration(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
     kind: ClassVar[str]
 
-    name: str = Field(min_length=1)
-    summary: str = ""
-    settings: type[Settings] | None = None
-    check_settings: dict[str, Any] = Field({}, description="`--set` keys that keep `nmn plugins check` quick.")
-    revision: int = Field(0, description="Raise it with a fix to the code that stored runs should accept.")
+    name: str = Field(min_length=1, description="It must be unique within its kind, whatever the letter case.")
+    summary: str = Field("", description="One line that listings show.")
+    settings: type[Settings] | None = Field(
+        None,
+        description="A subclass of `Settings` with a default for each field, which `--set NAME.FIELD=VALUE` changes.",
+    )
+    check_settings: dict[str, Any] = Field(
+        {}, description="Settings, by their `--set` keys, that keep `nmn plugins check` quick."
+    )
+    revision: int = Field(
+        0,
+        description="Raise it to say that a change of code is a fix. "
+        "Stored runs then open with a note, and stopped runs resume.",
+    )
 
 
 class Slot(BaseModel):
@@ -41,12 +50,24 @@ class Slot(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: str
-    domain: Domain
-    values: tuple[str, ...] = Field((), description="What the synthesizer draws from, instead of the scenes' words.")
-    option: bool = Field(False, description="One of the alternatives to choose between. Their order means nothing.")
-    names_input: int | None = Field(None, description="The input whose object this slot names.")
-    answer: Callable[[str], str] | None = Field(None, description="An option's answer, where it is not the option.")
+    name: str = Field(description="The name by which the module's `phrase` and `call.text` refer to the argument.")
+    domain: Domain = Field(
+        description="The kind of word: `name`, `attribute`, `attribute type` or `relation`, which the synthesizer "
+        "draws from the scenes, or `word` for any other."
+    )
+    values: tuple[str, ...] = Field(
+        (),
+        description="Words that the synthesizer draws in place of the scenes'. "
+        "A `word` slot is asked about only with them.",
+    )
+    option: bool = Field(
+        False,
+        description="Whether it is an alternative to choose. Options are sorted, so their order gives nothing away.",
+    )
+    names_input: int | None = Field(None, description="The number of the input, from 0, whose object this slot names.")
+    answer: Callable[[str], str] | None = Field(
+        None, description="A function from an option to its answer, where the two differ."
+    )
 
 
 class ModuleSpec(Declaration):
@@ -54,17 +75,40 @@ class ModuleSpec(Declaration):
 
     kind = "module"
 
-    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
-    inputs: tuple[str, ...] = Field((), max_length=MAX_INPUTS)
-    output: str
-    slots: tuple[Slot, ...] = Field((), max_length=MAX_SLOTS)
-    phrase: str = Field("", description="Its wording: {0}, {1} stand for the inputs, and {NAME} for a slot.")
-    single: tuple[int, ...] = Field((), description="Inputs that a synthesized question narrows to one object.")
-    symmetric: bool = Field(False, description="The order of the inputs means nothing.")
-    answers: str | None = Field(None, description="A regular expression for the only answers that it can give.")
-    symbolic: Code | None = Field(None, description="function(scene, *inputs, *arguments): the truth, or None.")
-    neural: Code | None = Field(None, description="The body class for `model`.")
-    model: str = "nmn"
+    name: str = Field(
+        pattern=r"^[A-Za-z][A-Za-z0-9_]*$",
+        description="The name that programs use: a letter, then letters, digits or underscores.",
+    )
+    inputs: tuple[str, ...] = Field(
+        (),
+        max_length=MAX_INPUTS,
+        description="The value type of each input, such as `attention` or `boolean`. There may be up to four.",
+    )
+    output: str = Field(description="The value type that it gives: `attention`, `boolean`, `answer` or a plugin's.")
+    slots: tuple[Slot, ...] = Field(
+        (), max_length=MAX_SLOTS, description="Its text arguments, each a `Slot`. There may be up to four."
+    )
+    phrase: str = Field(
+        "",
+        description="Its wording in a synthesized question. "
+        "`{0}` and `{1}` stand for the inputs, and `{NAME}` for a slot.",
+    )
+    single: tuple[int, ...] = Field(
+        (), description="The inputs, from 0, that stand for one object. A question takes for granted that it exists."
+    )
+    symmetric: bool = Field(False, description="Whether the inputs can be swapped without changing the meaning.")
+    answers: str | None = Field(
+        None, description="A regular expression that matches the only answers that it can give."
+    )
+    symbolic: Code | None = Field(
+        None,
+        description="`function(scene, *inputs, *arguments)` returns the true output, or None where the scene does not"
+        " settle it. With one, the module is asked about, forced, supervised and scored.",
+    )
+    neural: Code | None = Field(
+        None, description="An `nn.Module` class, which is built as `Body(parts)` and run as `body(call, *inputs)`."
+    )
+    model: str = Field("nmn", description="The model that `neural` is written for.")
 
     @property
     def family(self) -> str:
@@ -108,9 +152,9 @@ class BodySpec(Declaration):
     kind = "body"
 
     name: str = ""
-    model: str
-    module: str
-    neural: Code
+    model: str = Field(description="The model that brings the body.")
+    module: str = Field(description="The name of the module.")
+    neural: Code = Field(description="The body's class, as in `ModuleSpec`.")
 
     def model_post_init(self, _: Any) -> None:
         object.__setattr__(self, "name", f"{self.model}/{self.module}")
@@ -122,10 +166,12 @@ class OperationSpec(Declaration):
     kind = "operation"
 
     name: str = ""
-    dataset: str
-    operation: str
-    module: str
-    convert: Code = Field(description="function(builder, argument, inputs): adds steps and returns the last.")
+    dataset: str = Field(description="The dataset that has the operation: `gqa` or `clevr`.")
+    operation: str = Field(description="The operation's name in that dataset, such as `choose larger`.")
+    module: str = Field(description="The module that `--modules` must name for the change to apply.")
+    convert: Code = Field(
+        description="`function(builder, argument, inputs)` adds the operation's steps, and returns the last."
+    )
 
     def model_post_init(self, _: Any) -> None:
         object.__setattr__(self, "name", f"{self.dataset}/{self.operation}")
@@ -136,13 +182,16 @@ class ValueTypeSpec(Declaration):
 
     kind = "value type"
 
-    handler: Code = Field(description="A `ValueType` subclass: activation, loss, score and display.")
-    truth: type = Field(description="What symbolic bodies return for it.")
-    choices: tuple[Any, ...] = Field((), description="All its truths, if few: the teacher infers them from answers.")
-    final: bool = Field(False, description="Programs end in this type.")
+    handler: Code = Field(description="A `ValueType` subclass, which activates, teaches, scores and shows the values.")
+    truth: type = Field(description="The Python type that symbolic bodies return for it.")
+    choices: tuple[Any, ...] = Field(
+        (), description="All its true values, if they are few. The teacher then infers them from the answers."
+    )
+    final: bool = Field(False, description="Whether a program may end in this type.")
     holds_objects: bool = Field(
         default_factory=lambda fields: fields.get("truth") is frozenset,
-        description="Its truth is a set of the scene's objects, as an attention's is.",
+        description="Whether its truth is a set of the scene's objects. "
+        "By default that holds where `truth` is `frozenset`.",
     )
 
 
@@ -151,7 +200,7 @@ class MatcherSpec(Declaration):
 
     kind = "matcher"
 
-    matcher: Code
+    matcher: Code = Field(description="A `Matcher` subclass, which `--matching NAME` chooses.")
 
 
 class FeatureSpec(Declaration):
@@ -159,12 +208,18 @@ class FeatureSpec(Declaration):
 
     kind = "feature backend"
 
-    encoder: Code = Field(description="An `Encoder` subclass.")
-    published: str = Field("local", description="What `--encoder` defaults to.")
-    cross_modal: bool = Field(False, description="Region vectors depend on the question.")
-    extractor: str | None = Field(None, description="The region extractor that the published encoder was trained on.")
-    extractor_download: str = Field("", description="Where users get those regions.")
-    seen: dict[str, tuple[str, ...]] = Field({}, description="Per dataset, the splits the published encoder saw.")
+    encoder: Code = Field(description="An `Encoder` subclass, which `--features NAME` chooses.")
+    published: str = Field("local", description="The encoder that is used when `--encoder` is not given.")
+    cross_modal: bool = Field(False, description="Whether the regions' vectors depend on the question.")
+    extractor: str | None = Field(
+        None, description="The region extractor on whose features the published encoder was trained."
+    )
+    extractor_download: str = Field("", description="Where users get those regions, for the error that asks for them.")
+    seen: dict[str, tuple[str, ...]] = Field(
+        {},
+        description="For each dataset, the splits that the published encoder was trained on. "
+        "Scores on them are marked.",
+    )
 
 
 class DatasetSpec(Declaration):
@@ -173,18 +228,35 @@ class DatasetSpec(Declaration):
     kind = "dataset"
 
     reader: Code = Field(description="A `Dataset` subclass.")
-    files: tuple[str, ...] = Field((), description="Globs that mark its folder. Without any, `--data NAME` opens it.")
-    fallback: bool = Field(False, description="It claims a folder only where no other dataset does.")
-    train_splits: tuple[str, ...] = ("train",)
-    report_splits: tuple[str, ...] = Field(("test", "val"), description="The first that exists is reported.")
+    files: tuple[str, ...] = Field(
+        (),
+        description="Glob patterns by which `--data DIR` recognises its folder. Without any, `--data NAME` opens it.",
+    )
+    fallback: bool = Field(False, description="Whether it claims a folder only where no other dataset does.")
+    train_splits: tuple[str, ...] = Field(("train",), description="The splits to train on.")
+    report_splits: tuple[str, ...] = Field(
+        ("test", "val"), description="The splits to report a score on, of which the first that exists is taken."
+    )
     modules: tuple[str, ...] = Field(
         ("attention", "boolean", "answer"), description="The modules, or plugins of modules, that its programs use."
     )
-    encoders: dict[str, str] = Field({}, description="Per feature backend, the default `--encoder`.")
-    from_object: Code | None = Field(None, description="function(object): a folder that holds it, or None.")
-    noisy: bool = Field(False, description="It is published with stray object ids and options, which are let pass.")
-    defaults: dict[str, Any] = Field({}, description="Settings by their `--set` keys.")
-    presets: dict[str, dict[str, Any]] = {}
+    encoders: dict[str, str] = Field(
+        {}, description="For each feature backend, the encoder that is used when `--encoder` is not given."
+    )
+    from_object: Code | None = Field(
+        None,
+        description="`function(object)` lets Python code give an object in place of a data folder. "
+        "It returns a folder that holds the object's data, or None for an object that is not its kind.",
+    )
+    noisy: bool = Field(
+        False, description="Whether it is published with stray object ids and options, which are then let pass."
+    )
+    defaults: dict[str, Any] = Field(
+        {}, description="Settings, by their `--set` keys, that hold on this dataset unless the user gives others."
+    )
+    presets: dict[str, dict[str, Any]] = Field(
+        {}, description="For each name that `--preset` takes, its settings by their `--set` keys."
+    )
 
 
 class ModelSpec(Declaration):
@@ -192,14 +264,30 @@ class ModelSpec(Declaration):
 
     kind = "model"
 
-    extends: str | None = Field(None, description="The model that it inherits from; by default its base class's.")
-    network: Code = Field("", description="A `Model` subclass.")
-    reads: frozenset[Reads] = frozenset()
-    losses: tuple[str, ...] = Field(("multi-task",), description="The loss terms of a `ModularModel`.")
-    extractor: str | None = Field(None, description="The extractor whose regions it reads, unstandardised.")
-    open_vocabulary: bool = Field(False, description="It can read and answer with words that training never saw.")
-    modules: tuple[str, ...] = Field((), description="The modules it runs, if it rewrites the dataset's programs.")
-    presets: dict[str, dict[str, Any]] = {}
+    extends: str | None = Field(
+        None,
+        description="The model whose network, bodies, settings, defaults and presets it inherits. "
+        "By default it is the model of its network's base class.",
+    )
+    network: Code = Field("", description="A `Model` subclass, which `--model NAME` chooses.")
+    reads: frozenset[Reads] = Field(
+        frozenset(),
+        description="Any of `program`, `regions`, `text`, `pixels` and `tokens`. "
+        "The other parts of its batches are None.",
+    )
+    losses: tuple[str, ...] = Field(
+        ("multi-task",), description="All the loss terms of a `ModularModel`. `multi-task` includes the answer's loss."
+    )
+    extractor: str | None = Field(
+        None, description="The extractor whose regions it reads. Their features are then not standardised."
+    )
+    open_vocabulary: bool = Field(
+        False, description="Whether it can read and answer with words that training never saw."
+    )
+    modules: tuple[str, ...] = Field((), description="The modules that it runs, if it rewrites the dataset's programs.")
+    presets: dict[str, dict[str, Any]] = Field(
+        {}, description="For each name that `--preset` takes, its settings by their `--set` keys."
+    )
 
 
 class ParserSpec(Declaration):
@@ -207,9 +295,11 @@ class ParserSpec(Declaration):
 
     kind = "parser"
 
-    parser: Code = Field(description="A `Parser` subclass.")
+    parser: Code = Field(description="A `Parser` subclass, which `nmn parser train --parser NAME` chooses.")
     trained: str | None = Field(None, description="The package whose folder `trained` holds this parser, ready to use.")
-    seen: dict[str, tuple[str, ...]] = Field({}, description="Per dataset, the splits that the ready one learned from.")
+    seen: dict[str, tuple[str, ...]] = Field(
+        {}, description="For each dataset, the splits that the ready parser learned from. Scores on them are marked."
+    )
 
 
 class ExtractorSpec(Declaration):
@@ -217,8 +307,10 @@ class ExtractorSpec(Declaration):
 
     kind = "extractor"
 
-    extractor: Code = Field(description="An `Extractor` subclass.")
-    former_defaults: dict[str, Any] = Field({}, description="What a stored run means by the settings that it lacks.")
+    extractor: Code = Field(description="An `Extractor` subclass, which `--extractor NAME` chooses.")
+    former_defaults: dict[str, Any] = Field(
+        {}, description="For each setting that was added later, the value that a stored run without it stands for."
+    )
 
 
 class RegionFormatSpec(Declaration):
@@ -226,8 +318,10 @@ class RegionFormatSpec(Declaration):
 
     kind = "region format"
 
-    suffix: str = Field(description="It marks the files' names, as .tsv does in val.tsv.gz.")
-    reader: Code = Field(description="function(paths, root): their `RegionSource`. `root` is the dataset's folder.")
+    suffix: str = Field(description="The suffix that marks the files' names, as `.tsv` does in `val.tsv.gz`.")
+    reader: Code = Field(
+        description="`function(paths, root)` returns the files' `RegionSource`. `root` is the dataset's folder."
+    )
 
 
 class ForcingSpec(Declaration):
@@ -235,8 +329,10 @@ class ForcingSpec(Declaration):
 
     kind = "forcing schedule"
 
-    schedule: Code = Field(description="A `ForcingSchedule` subclass.")
-    uses: tuple[str, ...] = Field((), description="Those of `forcing_start` and `forcing_decay` that it reads.")
+    schedule: Code = Field(description="A `ForcingSchedule` subclass, which `--forcing NAME` chooses.")
+    uses: tuple[str, ...] = Field(
+        (), description="Those of the settings `forcing_start` and `forcing_decay` that it reads."
+    )
 
 
 class LossSpec(Declaration):
@@ -244,7 +340,7 @@ class LossSpec(Declaration):
 
     kind = "loss term"
 
-    term: Code = Field(description="A `LossTerm` subclass.")
+    term: Code = Field(description="A `LossTerm` subclass, which `--loss NAME` adds.")
 
 
 class CallbackSpec(Declaration):
@@ -252,7 +348,7 @@ class CallbackSpec(Declaration):
 
     kind = "callback"
 
-    callback: Code = Field(description="A `Callback` subclass.")
+    callback: Code = Field(description="A `Callback` subclass, which `--callback NAME` adds.")
 
 
 class CommandSpec(Declaration):
@@ -260,8 +356,8 @@ class CommandSpec(Declaration):
 
     kind = "command"
 
-    command: Code = Field(description="A function with typer's annotations.")
-    examples: tuple[str, ...] = Field((), description="Command lines for its `--help`.")
+    command: Code = Field(description="A function with typer's annotations, which becomes `nmn NAME`.")
+    examples: tuple[str, ...] = Field((), description="Command lines that its `--help` shows.")
 
 
 class RunSpec(Declaration):
@@ -269,7 +365,7 @@ class RunSpec(Declaration):
 
     kind = "run"
 
-    config: dict[str, Any] = Field(description="Its settings by their `--set` keys, `model` among them.")
+    config: dict[str, Any] = Field(description="Its settings by their `--set` keys. They must include `model`.")
 
 
 def absolute_if_here(name: str | None) -> str | None:
