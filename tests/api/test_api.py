@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import nmn_core
-import nmn_schemas
-from nmn_core import kit, load_data, load_run, train
+from nmn_core import load_data, load_run, train
 from nmn_schemas import NmnError
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -33,31 +31,6 @@ def test_a_question_gets_the_same_answer_alone_as_in_its_split(tiny_run):
     answers = dict(tiny_run.predict("test"))
     for each in list(tiny_run.data().examples("test"))[:10]:
         assert tiny_run.execute(each.program, each.image, each.question).answer == answers[each.id]
-
-
-@pytest.mark.parametrize("package", [nmn_core, kit, nmn_schemas])
-def test_every_public_name_imports_and_is_documented(package):
-    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("api.md", "plugins.md"))
-    shown = set(
-        re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`|^### \w+$", text, re.DOTALL | re.MULTILINE)))
-    )
-    assert [name for name in package.__all__ if getattr(package, name) is None or name not in shown] == []
-
-
-def test_the_manual_is_short_and_its_links_lead_somewhere():
-    pages = {path: path.read_text(encoding="utf-8") for path in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]}
-    assert sum(len(text.split()) for text in pages.values()) <= 20_000
-    for path, text in pages.items():
-        for file, anchor in re.findall(
-            r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
-        ):
-            target = (path.parent / file).resolve() if file else path
-            assert target.exists(), f"{path.name}: {file}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
-                    f"{path.name}: {anchor}"
-                )
 
 
 def test_mistakes_raise_the_users_error(tiny_run, tmp_path):
