@@ -76,5 +76,7 @@ class Encoder(ABC):
     def embed_words(self, words: list[str]) -> Tensor:
         """(words, size): each word or phrase on its own."""
         tokens, spans, _ = self.embed(words, None)
-        lengths = torch.tensor(list(map(len, spans)), device=tokens.device)
-        return torch.segment_reduce(tokens.float(), "sum", lengths=lengths) / lengths.clamp(min=1)[:, None]
+        lengths = torch.tensor(list(map(len, spans)))
+        owners = torch.repeat_interleave(lengths).to(tokens.device)
+        sums = tokens.new_zeros(len(words), tokens.shape[1], dtype=torch.float32).index_add_(0, owners, tokens.float())
+        return sums / lengths.clamp(min=1)[:, None].to(tokens.device)

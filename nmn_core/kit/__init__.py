@@ -47,9 +47,8 @@ if TYPE_CHECKING:
     )
     from nmn_core.kit.raw_layers import QuestionEncoder, centred, with_coordinates
     from nmn_core.network.layers import RegionContext
-    from nmn_core.network.products import frozen_linear, in_float32, with_frozen_linears
+    from nmn_core.network.products import frozen_linear, in_float32, row_wise, with_frozen_linears
     from nmn_core.network.region_matrix import RegionMatrix
-    from nmn_core.network.stacks import row_wise
     from nmn_core.network.values import EPSILON
     from nmn_core.runs.grammar import Choice
     from nmn_core.teaching.multi_task_loss import module_losses

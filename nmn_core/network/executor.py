@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from nmn_core.network.batch import Guidance
-from nmn_core.network.region_matrix import Rows
-from nmn_core.network.schedule import Group, Reading, Schedule
-from nmn_core.network.stacks import Stack, sharing_stacks
+from nmn_core.network.schedule import Group, Schedule
 from nmn_core.network.teacher_forcing import Forcing
 from nmn_core.network.values import Exact, ValueType
 from nmn_schemas import ModuleSpec, NmnError
@@ -96,13 +94,11 @@ class Memory:
     def write(self, group: Group, output: Tensor | Exact) -> None:
         self._new.append((group, output))
 
-    def read(self, reading: Reading) -> Stack:
+    def read(self, rows: Tensor) -> Tensor:
         if self._new:
             values = self._forcing(self.trace.joined_values(self.name, self._new), sum(map(len, self._values)))
             self._values, self._new = [_cat([*self._values, values])], []
-        places, questions = self.trace.schedule.reads[:, reading.places]
-        rows = Rows(questions, reading.questions, 0 if self.trace.mask is None else self.trace.mask.shape[1])
-        return Stack(self._values[0].index_select(0, places), reading.sizes, rows)
+        return self._values[0].index_select(0, rows)
 
 
 def execute(
@@ -115,16 +111,12 @@ def execute(
 ) -> Trace:
     """`mask` is (questions, regions). Nothing here loops over questions or waits for the device."""
     trace = Trace(schedule, modules, types, [], None if mask is None else mask[schedule.questions])
-    read = {name for wave in schedule.waves for name in wave.readings}
-    memories = {name: Memory(name, trace, guidance) for name in schedule.by_type if name in read}
-    for wave in schedule.waves:
-        with sharing_stacks():
-            inputs = {name: iter(memories[name].read(reading).parts) for name, reading in wave.readings.items()}
-            for group in wave.groups:
-                spec = modules[group.module]
-                output = run_body(group, [next(inputs[name]) for name in spec.inputs])
-                output = Exact(output.value.float()) if isinstance(output, Exact) else output.float()
-                trace.outputs.append(output)
-                if spec.output in memories:
-                    memories[spec.output].write(group, output)
+    memories = {name: Memory(name, trace, guidance) for name in schedule.by_type}
+    for group in schedule.groups:
+        spec = modules[group.module]
+        rows = schedule.inputs[:, group.start : group.stop]
+        output = run_body(group, [memories[name].read(rows[place]) for place, name in enumerate(spec.inputs)])
+        output = Exact(output.value.float()) if isinstance(output, Exact) else output.float()
+        trace.outputs.append(output)
+        memories[spec.output].write(group, output)
     return trace

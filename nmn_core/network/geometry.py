@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core.network.layers import Projection
-from nmn_core.network.shared_layers import linear
+from nmn_core.network.products import linear
 
 GEOMETRY_WIDTH = 32
 POSITION_SIZE = 8

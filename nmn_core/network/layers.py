@@ -13,11 +13,9 @@ from nmn_core.base.hardware import to_device
 from nmn_core.network.batch import Batch, RegionBatch
 from nmn_core.network.blueprint import Blueprint
 from nmn_core.network.modular import Call, Parts
-from nmn_core.network.products import in_float32
+from nmn_core.network.products import in_float32, linear
 from nmn_core.network.region_matrix import RegionMatrix, Rows
 from nmn_core.network.schedule import Group
-from nmn_core.network.shared_layers import linear
-from nmn_core.network.stacks import from_stack
 from nmn_schemas import ModuleSpec
 
 Value = TypeVar("Value")
@@ -33,15 +31,6 @@ class Projection(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         hidden = linear(input, self.weight, self.bias, relu=True)
         return functional.dropout(hidden, self.dropout) if self.training and self.dropout else hidden
-
-
-class _TiedProjection(Projection):
-    """It projects the regions, and what every body pools from them."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        project = super().forward
-        shared = from_stack(self, lambda whole, _: project(whole), input)
-        return project(input) if shared is None else shared
 
 
 class Readout(nn.Module):
@@ -101,7 +90,7 @@ class RegionParts(Parts):
         super().__init__(blueprint)
         self.width, self.dropout, self.tied, self.favour_options = width, dropout, tied, favour_options
         self.text_size = blueprint.text_size
-        self.regions = self.shared("regions", lambda: _TiedProjection(blueprint.region_size, width))
+        self.regions = self.shared("regions", lambda: Projection(blueprint.region_size, width))
 
     def topic(self, name: str) -> Topic:
         return self.shared(f"{name}_topic", lambda: Topic(self.text_size, self.width, self.dropout))
@@ -153,8 +142,7 @@ class RegionCall(Call):
 
     def pool(self, attention: Tensor) -> Tensor:
         """V a, divided by max(Σa, 1): (calls, region size). An empty attention gives zeros."""
-        shared = from_stack(self.context, self.context.pool, attention)
-        return self.context.pool(attention, self.rows) if shared is None else shared
+        return self.context.pool(attention, self.rows)
 
     def score(self, vectors: Tensor) -> Tensor:
         """Each Yᵢ = r(W Vᵢ) dotted with its call's vector: (..., calls, width) to (..., calls, regions)."""

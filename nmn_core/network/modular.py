@@ -18,7 +18,6 @@ from nmn_core.network.executor import Trace, execute
 from nmn_core.network.losses import Losses, LossTerms
 from nmn_core.network.model import Model, Result
 from nmn_core.network.schedule import Group
-from nmn_core.network.shared_layers import sharing_layers
 from nmn_core.network.values import Exact
 from nmn_schemas import BodySpec, ModelSpec, ModuleSpec, NmnError
 
@@ -161,8 +160,7 @@ class ModularModel(Model):
             return self._intervened(batch, group, output) if batch.interventions else output
 
         mask = batch.regions.mask if batch.regions else None
-        with sharing_layers():
-            return execute(batch.schedule, self.blueprint.modules, self.blueprint.types, run_body, mask, batch.guidance)
+        return execute(batch.schedule, self.blueprint.modules, self.blueprint.types, run_body, mask, batch.guidance)
 
     def _intervened(self, batch: Batch, group: Group, output: Tensor | Exact) -> Tensor | Exact:
         places = [place for place in batch.interventions or () if group.start <= place < group.stop]

@@ -1,20 +1,38 @@
 """Matrix products, in the forms that a CPU is fastest at."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from nmn_core.base.hardware import onednn_has_bfloat16
-from nmn_core.network.shared_layers import linear
 
 Network = TypeVar("Network", bound=nn.Module)
+WIDE = 768  # Narrower layers come with small batches, which have few shapes.
 WORTH_A_KERNEL = 1 << 15  # weights in a layer. oneDNN takes longer to set up a smaller one's product than it saves.
 
 
 def in_float32(tensor: Tensor) -> torch.autocast:
     """A context in which products on this tensor's device keep their precision."""
     return torch.autocast(tensor.device.type, enabled=False)
+
+
+def linear(states: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    """In bfloat16, oneDNN compiles a kernel for each number of rows, so wide layers get a round number of them."""
+    rows = states.reshape(-1, states.shape[-1])
+    count = len(rows)
+    in_bfloat16 = rows.is_cpu and (rows.dtype == torch.bfloat16 or torch.is_autocast_enabled("cpu"))
+    if in_bfloat16 and min(weight.shape) >= WIDE:
+        rows = functional.pad(rows, (0, 0, 0, -count % (8 if count < 128 else 32)))
+    product = functional.linear(rows, weight, bias)
+    return (product.relu_() if relu else product)[:count].view(*states.shape[:-1], len(weight))
+
+
+def row_wise(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Marks a function that treats each row alone. The executor runs it as it is."""
+    return function
 
 
 def frozen_linear(states: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:

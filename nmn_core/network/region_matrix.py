@@ -4,9 +4,8 @@ Autograd would make a full-size gradient of Y for every product. Here each produ
 At the end the gradient of W is formed from those, a few questions at a time, so that it stays in the processor's cache.
 """
 
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,19 +13,37 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core.base.hardware import to_device
-from nmn_core.network.backward_notes import Notes
 from nmn_core.network.batch import Repeats
 from nmn_core.network.products import frozen_linear, weight_gradient
+from nmn_schemas import NmnError
 
 ROWS_IN_CACHE = 4096
 
 
-@dataclass
-class _Factors:
-    """The parts of Y's gradient."""
+class _ProductNote(NamedTuple):
+    """What one call of `pool` or `score` adds to Y's gradient: each weight times its call's vector."""
 
-    products: Notes[tuple[np.ndarray, Tensor, Tensor]] = field(default_factory=Notes)  # questions, weights, vectors
-    copies: Notes[tuple[Tensor, Tensor]] = field(default_factory=Notes)  # questions, (calls, regions, size)
+    questions: np.ndarray
+    weights: Tensor  # (calls, regions)
+    vectors: Tensor  # (calls, size)
+
+
+class _CopyNote(NamedTuple):
+    """What one call of `copy` adds to Y's gradient."""
+
+    questions: Tensor
+    gradient: Tensor  # (calls, regions, size)
+
+
+_Notes = list[_ProductNote | _CopyNote]
+
+
+def _noted(notes: _Notes, note: _ProductNote | _CopyNote) -> Tensor:
+    """Returns the link's gradient. Autograd adds those up, and so counts the notes of this backward pass."""
+    if torch.is_grad_enabled():
+        raise NmnError("The regions' projection has first-order gradients only. Leave out `create_graph=True`.")
+    notes.append(note)
+    return torch.ones(())
 
 
 class Rows:
@@ -61,11 +78,12 @@ class Rows:
 class RegionMatrix:
     def __init__(self, features: Tensor, layer: nn.Linear | None = None, repeats: Repeats | None = None) -> None:
         """V, which is frozen, or with a layer Y. With `repeats`, `features` has a row per image."""
-        self._factors, self._link, self._repeats = _Factors(), None, repeats
+        self._notes: _Notes = []
+        self._link, self._repeats = None, repeats
         if layer is not None:
             projected = frozen_linear(features, layer.weight, layer.bias, relu=True)
-            # Every product takes this empty tensor, so that its backward pass runs after all of theirs.
-            self._link = _Gradient.apply(layer.weight, layer.bias, features, projected, self._factors)
+            # Every product takes this tensor, so that its backward pass runs after all of theirs.
+            self._link = _Gradient.apply(layer.weight, layer.bias, features, projected, self._notes)
             features = projected
         self.values = features.flatten(0, 1)
 
@@ -78,11 +96,11 @@ class RegionMatrix:
         return self._product(rows, vectors, pooling=False)
 
     def copy(self, rows: Rows) -> Tensor:
-        return _Copy.apply(self._link, self.values, rows.among(self._repeats), self._factors)
+        return _Copy.apply(self._link, self.values, rows.among(self._repeats), self._notes)
 
     def _product(self, rows: Rows, factor: Tensor, pooling: bool) -> Tensor:
         factor = factor.to(self.values.dtype)
-        return _Product.apply(factor, self._link, self.values, rows.among(self._repeats), self._factors, pooling)
+        return _Product.apply(factor, self._link, self.values, rows.among(self._repeats), self._notes, pooling)
 
 
 def _multiply(values: Tensor, rows: Rows, factor: Tensor, pooling: bool) -> Tensor:
@@ -105,49 +123,48 @@ def _multiply(values: Tensor, rows: Rows, factor: Tensor, pooling: bool) -> Tens
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, factor: Tensor, link: Tensor | None, values: Tensor, rows: Rows, factors: _Factors, pooling: bool
+        ctx: Any, factor: Tensor, link: Tensor | None, values: Tensor, rows: Rows, notes: _Notes, pooling: bool
     ) -> Tensor:
         ctx.save_for_backward(factor, values)
-        ctx.rest = (rows, factors, pooling)
+        ctx.rest = (rows, notes, pooling)
         # Detached, since autograd would let no body change a view in place.
         return _multiply(values, rows, factor, pooling).detach()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (factor, values), (rows, factors, pooling), (gradient,) = ctx.saved_tensors, ctx.rest, gradients
-        if ctx.needs_input_grad[1]:
-            factors.products.add((rows.host, factor, gradient) if pooling else (rows.host, gradient, factor))
+        (factor, values), (rows, notes, pooling), (gradient,) = ctx.saved_tensors, ctx.rest, gradients
+        note = _ProductNote(rows.host, factor, gradient) if pooling else _ProductNote(rows.host, gradient, factor)
+        link = _noted(notes, note) if ctx.needs_input_grad[1] else None
         own = _multiply(values, rows, gradient, not pooling) if ctx.needs_input_grad[0] else None
-        return own, None, None, None, None, None
+        return own, link, None, None, None, None
 
 
 class _Copy(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, link: Tensor | None, values: Tensor, rows: Rows, factors: _Factors) -> Tensor:
-        ctx.rest = (rows, factors)
+    def forward(ctx: Any, link: Tensor | None, values: Tensor, rows: Rows, notes: _Notes) -> Tensor:
+        ctx.rest = (rows, notes)
         return functional.embedding(rows.cells, values)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, ...]:
-        rows, factors = ctx.rest
-        factors.copies.add((rows.index, gradients[0]))
-        return None, None, None, None
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        rows, notes = ctx.rest
+        return _noted(notes, _CopyNote(rows.index, gradients[0])), None, None, None
 
 
 class _Gradient(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, weight: Tensor, bias: Tensor, features: Tensor, projected: Tensor, factors: _Factors
-    ) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, bias: Tensor, features: Tensor, projected: Tensor, notes: _Notes) -> Tensor:
         ctx.save_for_backward(features, projected)
-        ctx.factors = factors
-        ctx.set_materialize_grads(False)
-        return weight.new_empty(0)
+        ctx.notes = notes
+        return torch.zeros(())
 
     @staticmethod
-    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *counts: Tensor) -> tuple[Tensor | None, ...]:
         features, projected = ctx.saved_tensors
-        products, copies = ctx.factors.products.take(), ctx.factors.copies.take()
+        # Earlier notes are of a pass that asked only for other gradients.
+        notes = ctx.notes[len(ctx.notes) - int(counts[0]) :]
+        ctx.notes.clear()
+        products = [each for each in notes if isinstance(each, _ProductNote)]
         count, regions, width = projected.shape
         weight = features.new_zeros((width, features.shape[2]), dtype=torch.float32)
         bias = weight.new_zeros(width)
@@ -165,12 +182,12 @@ class _Gradient(torch.autograd.Function):
             for first in range(0, count, at_once):
                 part = slice(first, first + at_once)
                 add(torch.bmm(left[part].mT, right[part]), part)
-        for questions, gradient in copies:
+        for questions, gradient in (each for each in notes if isinstance(each, _CopyNote)):
             add(gradient.clone(), questions)
         return weight, bias, None, None, None
 
 
-def _side_by_side(products: list[tuple[np.ndarray, Tensor, Tensor]], count: int) -> list[Tensor]:
+def _side_by_side(products: list[_ProductNote], count: int) -> list[Tensor]:
     """Weights as (questions, products, regions) and vectors as (questions, products, size), padded with zeros."""
     hosts, weights, vectors = zip(*products, strict=True)
     questions = np.concatenate(hosts)
