@@ -13,7 +13,7 @@ from workloads import REGIONS, write_gqa, write_lxmert
 
 from nmn_core.base.hardware import Hardware
 from nmn_core.network.model import DataSize
-from nmn_core.runs.run_folder import RunFolder
+from nmn_core.runs.folders import RunFolder
 from nmn_core.training.loop import Loop
 from nmn_core.training.model_learner import ModelLearner
 from nmn_plugins.models.nmn.defaults import scaled_defaults

@@ -3,11 +3,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import Assignments, examples
-from nmn_core.base.printing import print_json
-from nmn_core.base.settings import normal_key, parse_assignments
+from nmn_core import kit
+from nmn_core.kit import Assignments, examples, normal_key, parse_assignments, print_json
 from nmn_schemas import NmnError
 
 app = group()
@@ -63,14 +63,12 @@ def ablate(
         epochs=epochs,
         device=device,
     )
-    from nmn_core.training.ablation import ablate
-    from nmn_core.training.ablation_report import markdown
 
-    summary = ablate(out, seeds, resume, settings, named, jobs, _grid(vary or []))
+    summary = nmn_core.ablate(out, seeds, resume, settings, named, jobs, _grid(vary or []))
     if as_json:
         print_json(summary)
     else:
-        print(f"{markdown(summary, modules=False)}\nThe tables and figures are in {out}")
+        print(f"{kit.ablation_text(summary, modules=False)}\nThe tables and figures are in {out}")
 
 
 def _grid(assignments: list[str]) -> dict[str, list[Any]]:

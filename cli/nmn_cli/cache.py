@@ -5,10 +5,8 @@ from typer import Option
 
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.cache import cache_folder
-from nmn_core.base.cache_cleaning import CacheEntry, clean_cache, list_cache
-from nmn_core.base.commands import examples
-from nmn_core.base.printing import print_json, print_table, size_text
+from nmn_core import CacheEntry, cache_folder, clean_cache, list_cache
+from nmn_core.kit import examples, print_json, print_table, size_text
 
 app = group("See and free the room that derived files take.")
 

@@ -3,10 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import examples
-from nmn_core.base.console import say
+from nmn_core import kit
+from nmn_core.kit import examples, say
 
 app = group()
 
@@ -40,10 +41,8 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Score runs on the same questions, and test their differences."""
-    from nmn_core import compare
-    from nmn_core.scores.comparison_report import comparison_text
 
-    summary = compare(runs, data, split, out or (), shared, parser, device or "auto", overwrite, regions)
-    print(comparison_text(summary, ".json" if as_json else ".md").rstrip())
+    summary = nmn_core.compare(runs, data, split, out or (), shared, parser, device or "auto", overwrite, regions)
+    print(kit.comparison_text(summary, ".json" if as_json else ".md").rstrip())
     for path in out or ():
         say(f"Wrote {path}")

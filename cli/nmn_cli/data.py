@@ -4,10 +4,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import Assignments, examples
-from nmn_core.base.printing import percent, print_json, print_table
+from nmn_core.kit import Assignments, Recipe, examples, percent, print_json, print_table
 
 app = group("Check datasets, and make questions for them.")
 Folder = Annotated[str, Argument(metavar="DIR", help="A dataset's folder, or `demo`.", show_default=False)]
@@ -24,11 +24,9 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Read every split and list all problems, with the teacher's accuracy and the detector's coverage."""
-    from nmn_core.base.settings import build_config
-    from nmn_core.checks.data_check import check_data
 
-    report = check_data(
-        build_config(options.data_settings(assignments, data=folder, dataset=dataset, regions=regions, modules=modules))
+    report = nmn_core.check_data(
+        folder, options.data_settings(assignments, data=folder, dataset=dataset, regions=regions, modules=modules)
     )
     problems = report["problems"]
     if as_json:
@@ -87,13 +85,11 @@ def synthesize(
     assignments: Assignments = None,
 ) -> None:
     """Make questions, with programs and answers, for a dataset's scene graphs."""
-    from nmn_core import load_data
-    from nmn_core.data.synthetic_dataset import synthesize_dataset
 
-    data = load_data(
+    data = nmn_core.load_data(
         folder, options.data_settings(assignments, data=folder, dataset=dataset, regions=regions, modules=modules)
     )
-    made = synthesize_dataset(data, out, per_image, seed, test_share, split or data.train_splits)
+    made = nmn_core.synthesize_data(data, out, per_image, seed, test_share, split)
     counts = " and ".join(f"{count:,} {name}" for name, count in made["questions"].items())
     print(f"Wrote {counts} questions on {made['images']:,} images to {out}")
     if skipped := made["scene_graphs_without_regions"]:
@@ -101,7 +97,5 @@ def synthesize(
 
 
 def _short(extractor: str | None) -> str:
-    from nmn_core.data.recipe import Recipe
-
     recipe = Recipe.parse(extractor or "")
     return f"{recipe.extractor} {recipe.fingerprint}" if recipe else extractor or "none"

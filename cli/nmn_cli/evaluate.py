@@ -3,12 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_cli.reports import print_evaluation, print_modules
-from nmn_core.base.commands import Assignments, examples
-from nmn_core.base.printing import print_json
-from nmn_schemas import NmnError
+from nmn_core.kit import Assignments, examples, print_json
 
 app = group()
 
@@ -82,28 +81,10 @@ def predict(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE, and what a stopped prediction left.")] = False,
 ) -> None:
     """Answer a split's questions. They need no answers, object ids or scene graphs, and with --parser no programs."""
-    if out.is_dir():
-        raise NmnError(f"{out} is a folder. Give --out a file, such as {out / 'predictions.json'}.")
-    if out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl"):
-        raise NmnError(f"Predictions are one JSON list. Give --out {out.with_suffix('.json')}.")
-    if out.exists() and not overwrite and not resume:
-        raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
-    from nmn_core.runs.parser_loading import load_parser
-    from nmn_core.scores.prediction import Prediction
-    from nmn_core.scores.prediction_file import is_finished, refuse_input, write_prediction
-
     run = options.opened_run(path, device, encoder, any_regions, assignments)
-    loaded = load_parser(parser, run.hardware) if parser else None
-    prediction = Prediction(run, run.data(data, dataset, regions), split, loaded, details)
-    refuse_input(out, run, prediction.data)
-    if out.exists() and not overwrite:
-        if not is_finished(prediction, out):
-            raise NmnError(f"{out} is not known to hold these predictions. Add --overwrite, or choose another --out.")
-        print(f"{out} is finished already.")
-        return
-    write_prediction(prediction, out, overwrite)
+    count = run.write_predictions(out, split, run.data(data, dataset, regions), parser, details, resume, overwrite)
     if run.hardware.is_main:
-        print(f"Wrote {len(prediction.rows):,} predictions to {out}")
+        print(f"{out} is finished already." if count is None else f"Wrote {count:,} predictions to {out}")
 
 
 @app.command(epilog=examples("nmn score predictions.json --data ~/gqa --split testdev-all"))
@@ -117,11 +98,9 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score a file of predictions, with the dataset's official scores where it has them."""
-    from nmn_core import load_data
-    from nmn_core.scores.scoring import score_file
 
-    opened = load_data(data, options.data_settings(assignments, data=data, dataset=dataset, modules=modules))
-    scores = score_file(file, opened, split)
+    opened = nmn_core.load_data(data, options.data_settings(assignments, data=data, dataset=dataset, modules=modules))
+    scores = nmn_core.score(file, opened, split)
     if as_json:
         print_json(scores)
         return

@@ -5,12 +5,12 @@ from typer import Argument, Option
 
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import examples
-from nmn_core.base.printing import print_json
+from nmn_core import kit
+from nmn_core.kit import examples, print_json
 from nmn_schemas import NmnError
 
 if TYPE_CHECKING:
-    from nmn_core.explaining.inspection import Inspection
+    from nmn_core import Inspection
 
 app = group()
 
@@ -47,17 +47,16 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a run's reasoning: each step on the image, the teacher's value, and the step to blame for a mistake."""
-    from nmn_core.explaining.trace_files import check_destination, is_figure
 
-    check_destination(out, overwrite)
+    kit.check_destination(out, overwrite)
     run = options.opened_run(path, device, encoder, any_regions, assignments)
-    limit = limit or (1 if is_figure(out) and not question else None)
+    limit = limit or (1 if kit.is_figure(out) and not question else None)
     opened = run.data(data, dataset, regions)
     found = run.explain(
         split, opened, questions=question or (), wrong=wrong, modules=module or (), limit=limit, parser=parser
     )
     found.save(out, overwrite)
-    print(f"Wrote {out}. {f'Question {found[0].example.id}' if is_figure(out) else found.selection}.")
+    print(f"Wrote {out}. {f'Question {found[0].example.id}' if kit.is_figure(out) else found.selection}.")
 
 
 @app.command(
@@ -96,11 +95,9 @@ def ask(
     as_json: options.Json = False,
 ) -> None:
     """Answer one question, and print the program, each step and the answer's confidence."""
-    from nmn_core.base.console import say
-    from nmn_core.explaining.trace_files import check_destination
 
     if out:
-        check_destination(out, overwrite)
+        kit.check_destination(out, overwrite)
     run = options.opened_run(path, device, encoder, any_regions, assignments)
     if Path(image).is_file() and (data or dataset or regions):
         raise NmnError(f"{image} is a picture file, so no data is read. Leave out --data, --dataset and --regions.")
@@ -114,7 +111,7 @@ def ask(
         print(seen)
     if out:
         seen.save(out, overwrite)
-        say(f"Wrote {out}")
+        kit.say(f"Wrote {out}")
 
 
 def _forced(assignments: list[str]) -> dict[int, str]:

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import Assignments, examples
-from nmn_core.base.printing import print_json
+from nmn_core.kit import Assignments, examples, print_json
 from nmn_schemas import MAX_REGIONS
 
 EXAMPLES = examples(
@@ -44,9 +44,8 @@ def extract(
     as_json: options.Json = False,
 ) -> None:
     """Find the objects in each picture with a pretrained detector, and write their boxes and features."""
-    from nmn_core.api.extracting import DEFAULT_EXTRACTOR, extract_features
 
-    report = extract_features(
+    report = nmn_core.extract_features(
         images,
         out,
         boxes,
@@ -55,7 +54,7 @@ def extract(
         max_regions,
         device or "auto",
         overwrite,
-        extractor or DEFAULT_EXTRACTOR,
+        extractor,
         options.requested(None, assignments),
     )
     if as_json:

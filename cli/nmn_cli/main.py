@@ -1,4 +1,4 @@
-"""The `nmn` command. Each command imports the core when it runs, so that `--help` never loads torch."""
+"""The `nmn` command. The core imports a name when it is first used, so `--help` never loads torch."""
 
 import atexit
 import gc
@@ -13,9 +13,8 @@ from typer.core import TyperGroup
 
 from nmn_cli import ablate, cache, compare, data, evaluate, explain, features, modules, parser, plugins, settings, train
 from nmn_cli.output import group
-from nmn_core.base.commands import build_command, examples
-from nmn_core.base.process import tune_process
-from nmn_core.base.registry import registry
+from nmn_core import registry
+from nmn_core.kit import build_command, examples, tune_process
 from nmn_schemas import CommandSpec, NmnError
 
 

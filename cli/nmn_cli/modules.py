@@ -4,9 +4,8 @@ from typer import Argument
 
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import examples
-from nmn_core.base.printing import print_json, print_table
-from nmn_core.base.registry import registry
+from nmn_core import registry
+from nmn_core.kit import examples, print_json, print_table
 from nmn_schemas import BodySpec, ModuleSpec
 
 app = group("The modules that programs are made of.")

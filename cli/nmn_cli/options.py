@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmn_core.base.settings import normal_key, parse_assignments, read_config_file
+import nmn_core
+from nmn_core import kit
+from nmn_core.kit import normal_key, parse_assignments, read_config_file
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 RunPath = Annotated[
@@ -59,16 +61,12 @@ def requested(config: Path | None, assignments: list[str] | None, **flags: Any) 
 def opened_run(
     path: Path, device: str | None, encoder: str | None, any_regions: bool, assignments: list[str] | None
 ) -> Any:
-    from nmn_core import load_run
 
-    return load_run(
+    return nmn_core.load_run(
         path, device or "auto", encoder=encoder, any_regions=any_regions, settings=requested(None, assignments)
     )
 
 
 def data_settings(assignments: list[str] | None, **given: Any) -> dict[str, Any]:
-    from nmn_core.data.data_settings import refuse_unless_of_data
 
-    request = requested(None, assignments, **given)
-    refuse_unless_of_data(request)
-    return request
+    return kit.data_request(requested(None, assignments, **given))

@@ -3,13 +3,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_cli.reports import print_caveats
-from nmn_core.base.commands import Assignments, examples
-from nmn_core.base.console import say
-from nmn_core.base.printing import percent, print_json
-from nmn_schemas.errors import sentence
+from nmn_core.kit import Assignments, examples, percent, print_json, say
+from nmn_schemas import sentence
 
 app = group(
     "Train and try the parser, which turns a question into its program.",
@@ -66,12 +65,9 @@ def train(
         seed=seed,
         device=device,
     )
-    from nmn_core import train_parser
-    from nmn_core.base.console import console
-    from nmn_core.runs.parser_folder import ParserFolder
-
-    folder = ParserFolder(train_parser(out, resume, settings))
-    if not console.quiet:  # One process of several speaks.
+    trained = nmn_core.load_parser(nmn_core.train_parser(out, resume, settings), nmn_core.Hardware(device or "auto"))
+    folder = trained.folder
+    if trained.hardware.is_main:
         _print_report(folder.read_report())
         print(f'The parser is in {folder.path}. To try it: nmn parser parse {folder.quoted} "QUESTION"')
 
@@ -89,12 +85,9 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a parser's programs against the dataset's, and show its first mistakes."""
-    from nmn_core.base.hardware import Hardware
-    from nmn_core.runs.parser_loading import load_parser
-    from nmn_core.scores.parser_evaluation import evaluate_parser, parser_data
 
-    parser = load_parser(path, Hardware(device or "auto"))
-    report = evaluate_parser(parser, parser_data(parser, data, dataset), split)
+    parser = nmn_core.load_parser(path, nmn_core.Hardware(device or "auto"))
+    report = nmn_core.evaluate_parser(parser, data, split, dataset)
     if as_json:
         print_json(report)
         return
@@ -111,14 +104,11 @@ def parse(
     as_json: options.Json = False,
 ) -> None:
     """Print each question's program, one a line, as `nmn ask --program` takes it."""
-    from nmn_core.base.hardware import Hardware
-    from nmn_core.explaining.declining import by_the_parser
-    from nmn_core.runs.parser_loading import load_parser
     from nmn_schemas import format_program
 
-    parser = load_parser(path, Hardware(device or "auto"))
+    parser = nmn_core.load_parser(path, nmn_core.Hardware(device or "auto"))
     parsed = [
-        {"question": question, "program": format_program(program), "reason": by_the_parser(parser, question, program)}
+        {"question": question, "program": format_program(program), "reason": parser.objection(question, program)}
         for question, program in zip(questions, parser.parse(questions), strict=True)
     ]
     if as_json:

@@ -9,12 +9,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.api.scaffold import Kind, new_plugin
-from nmn_core.base.commands import Assignments, examples
-from nmn_core.base.printing import print_json, print_table
-from nmn_core.base.registry import Plugin, registry
+from nmn_core import Plugin, PluginKind, new_plugin, registry
+from nmn_core.kit import Assignments, examples, print_json, print_table
 
 app = group("List, start and check plugins.")
 NAMES_SHOWN = 3
@@ -48,7 +47,7 @@ def list_plugins(as_json: options.Json = False) -> None:
 @app.command(epilog=examples("nmn plugins new every", "nmn plugins new dots --kind dataset"))
 def new(
     name: Annotated[str, Argument(help="The name of the plugin and of its folder.", show_default=False)],
-    kind: Annotated[Kind, Option(case_sensitive=False, help="What it adds.")] = Kind.modules,
+    kind: Annotated[PluginKind, Option(case_sensitive=False, help="What it adds.")] = PluginKind.modules,
 ) -> None:
     """Write an installable package with a small working plugin, a test and a README."""
     folder = new_plugin(Path(name), kind)
@@ -71,12 +70,11 @@ def check(
     """Hold plugins to the contract, and say what to change. The exit code is 1 if a check fails."""
     plugins = [registry().plugin(name)] if name else list(registry().plugins.values())
     settings = options.requested(None, assignments, data=data, encoder=encoder)
-    from nmn_core.checks import run_checks
 
     findings = []
     for plugin in plugins:
         with redirect_stdout(sys.stderr):
-            found = list(run_checks(plugin, settings))
+            found = list(nmn_core.run_checks(plugin, settings))
         findings += found
         if not as_json:
             counts = Counter(each.status for each in found)

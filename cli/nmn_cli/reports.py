@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from nmn_core.base.printing import percent, print_table
+from nmn_core import kit
+from nmn_core.kit import percent, print_table
 
 DECLINED_SHOWN = 10
 
@@ -17,16 +18,12 @@ def print_evaluation(report: dict[str, Any]) -> None:
         print(f"  attention lands on a true object in {percent(report['attention_accuracy'])} of steps")
     print_caveats(report)
     if declined := report.get("declined"):
-        from nmn_core.runs.parsed_questions import declined_note
-
-        print(declined_note(declined, "count as wrong", DECLINED_SHOWN))
+        print(kit.declined_note(declined, "count as wrong", DECLINED_SHOWN))
 
 
 def print_caveats(report: dict[str, Any]) -> None:
-    if report["seen"]:
-        print(f"  SEEN DATA: {report['seen']}, so this is not a fair test")
-    if report.get("unfinished"):
-        print(f"  UNFINISHED: {report['unfinished']}")
+    for caveat in kit.caveats(report):
+        print(f"  {caveat}")
 
 
 def print_modules(report: dict[str, Any]) -> None:

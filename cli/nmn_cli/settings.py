@@ -6,10 +6,8 @@ from typer import Argument
 
 from nmn_cli import options
 from nmn_cli.output import group
-from nmn_core.base.commands import examples
-from nmn_core.base.printing import print_json, print_table
-from nmn_core.base.registry import registry
-from nmn_core.base.settings import settings_section
+from nmn_core import registry
+from nmn_core.kit import examples, print_json, print_table, settings_section
 from nmn_schemas import RunConfig, Settings
 
 app = group("The keys that --set, --config and --vary take.")

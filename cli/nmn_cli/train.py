@@ -3,10 +3,11 @@ from typing import Annotated
 
 from typer import Option
 
+import nmn_core
 from nmn_cli import options
 from nmn_cli.output import group
 from nmn_cli.reports import print_evaluation
-from nmn_core.base.commands import Assignments, examples
+from nmn_core.kit import Assignments, examples
 
 app = group()
 
@@ -90,9 +91,8 @@ def train(
         device=device,
         tensorboard=tensorboard,
     )
-    from nmn_core import train
 
-    run = train(out, resume, settings)
+    run = nmn_core.train(out, resume, settings)
     if run.hardware.is_main:
         print_evaluation(run.folder.read_report())
         print(f"The run is in {run.path}. For scores by module: nmn eval {run.folder.quoted}")

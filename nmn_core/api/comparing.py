@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nmn_core.api.run import Run, load_run
 from nmn_core.base.files import write_text
 from nmn_core.data.data import Data
-from nmn_core.explaining.trace_files import CREATOR, FIGURES, PAGES
+from nmn_core.explaining.inspection import Inspection
+from nmn_core.explaining.trace_files import FIGURES, PAGES
 from nmn_core.explaining.trace_page import pairs_html
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import load_parser
 from nmn_core.scores.comparison import Comparison, Outcome
-from nmn_core.scores.comparison_report import TABLES, comparison_text, write_comparison_figure
+from nmn_core.scores.comparison_report import TABLES, comparison_tables, comparison_text, write_comparison_figure
 from nmn_core.scores.prediction_file import refuse_input
 from nmn_schemas import NmnError
 
@@ -21,7 +24,7 @@ PAGE_LIMIT = 100
 
 def compare(
     runs: Sequence[Run | str | Path],
-    data: str | Path | None = None,
+    data: Any = None,
     split: str | None = None,
     out: Sequence[str | Path] | str | Path = (),
     shared: bool = False,
@@ -43,17 +46,23 @@ def compare(
     def parser_of(run: Run) -> Parser | None:
         return load_parser(parser, run.hardware) if parser and "program" in run.spec.reads else None
 
-    def data_of(run: Run) -> Data:
-        return run.data(data, regions=regions if "regions" in run.spec.reads else None)
+    def data_of(run: Run, whole: bool) -> Data:
+        return run.data(data, regions=regions if "regions" in run.spec.reads else None, whole=whole)
 
-    outcomes = []
-    for each in runs:
+    def outcome_of(each: Run | str | Path, whole: bool) -> Outcome:
         run = opened(each)
-        own = data_of(run)
+        own = data_of(run, whole)
         for path in paths:
             refuse_input(path, run, own)
-        name = str(each.path if isinstance(each, Run) else Path(each))
-        outcomes.append(Outcome.of(name, run, own, split, parser_of(run)))
+        return Outcome.of(str(each.path if isinstance(each, Run) else Path(each)), run, own, split, parser_of(run))
+
+    def traces(each: Run | str | Path, ids: list[str]) -> list[Inspection]:
+        run = opened(each)
+        return list(run.explain(outcomes[0].split, data_of(run, whole), questions=ids, parser=parser_of(run)))
+
+    # Data without splits of its own is all one test only if none of the runs has trained on it.
+    whole = data is not None and all(data_of(opened(each), True).is_one_test for each in runs)
+    outcomes = [outcome_of(each, whole) for each in runs]
     comparison = Comparison(outcomes, shared)
     for path in paths:
         suffix = path.suffix.lower()
@@ -62,20 +71,25 @@ def compare(
         elif suffix in FIGURES:
             write_comparison_figure(path, comparison.summary)
         else:
-            ids = comparison.disagreements()
-            sides = [
-                list(run.explain(outcome.split, data_of(run), questions=ids[:PAGE_LIMIT], parser=parser_of(run)))
-                if ids
-                else []
-                for run, outcome in zip(map(opened, runs), outcomes, strict=True)
-            ]
-            shown = f"; the first {PAGE_LIMIT} are shown" if len(ids) > PAGE_LIMIT else ""
-            selection = (
-                f"They answer {len(ids):,} of the {len(comparison.rows):,} questions of {outcomes[0].split} "
-                f"differently{shown}"
-            )
-            write_text(path, pairs_html(sides, [each.name for each in outcomes], selection, CREATOR))
+            ids, selection = _disagreements(comparison)
+            sides = [traces(each, ids) if ids else [] for each in runs]
+            tables = comparison_tables(comparison.summary, breakdowns=False)
+            write_text(path, pairs_html(sides, [each.name for each in outcomes], selection, tables))
     return comparison.summary
+
+
+def _disagreements(comparison: Comparison) -> tuple[list[str], str]:
+    """The ids of those that the page shows, and a sentence on them all."""
+    places, (first, second) = comparison.disagreements(), comparison.outcomes
+    gains = np.diff(comparison.credits[:, places], axis=0)
+    selection = (
+        f"They answer {len(places):,} of the {len(comparison.rows):,} questions of {first.split} differently. "
+        f"{first.name} does better on {(gains < 0).sum():,} of those, and {second.name} on {(gains > 0).sum():,}"
+    )
+    if len(places) > PAGE_LIMIT:
+        selection += f". {PAGE_LIMIT} are shown, evenly spread"
+        places = places[np.linspace(0, len(places) - 1, PAGE_LIMIT).astype(int)]
+    return [first.scored[row].id for row in comparison.rows[places]], selection
 
 
 def _check_destination(path: Path, runs: int, overwrite: bool) -> None:

@@ -3,16 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from nmn_core.base.console import track
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.settings import build_config, flatten, normal_key
 from nmn_core.data.box_files import BoxFile
-from nmn_core.data.pictures import check_pictures, open_picture, pictures_in
-from nmn_core.data.region_files import RegionFiles, write_regions
-from nmn_core.features.extraction import Extraction, Picture, extracted
-from nmn_schemas import NmnError
-
-DEFAULT_EXTRACTOR = "detr"
+from nmn_core.data.pictures import pictures_in
+from nmn_core.data.region_files import write_regions
+from nmn_core.features.extraction import Extraction
+from nmn_schemas import NmnError, RunConfig
 
 
 def extract_features(
@@ -24,14 +21,14 @@ def extract_features(
     regions: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
-    extractor: str = DEFAULT_EXTRACTOR,
+    extractor: str | None = None,
     settings: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Writes the region file `out` for the pictures in `folder`, and returns the report of `--json`.
 
     `detector`, `backbone` and `regions` are short for the extractor's settings of those names.
     """
-    out = Path(out)
+    out, extractor = Path(out), extractor or RunConfig.default_extractor
     if out.suffix != ".h5" or out.is_dir():
         raise NmnError(f"Cannot write to {out}. Give --out a file that ends in .h5, such as regions.h5.")
     if out.exists() and not overwrite:
@@ -47,17 +44,14 @@ def extract_features(
             raise NmnError(f"{key} is no setting of the extractor {config.extractor!r}. Leave it out.")
     paths = pictures_in(Path(folder))
     given = BoxFile(Path(boxes)) if boxes else None
-
-    def read(image: str) -> Picture:
-        picture = open_picture(paths[image])
-        return image, picture, given.boxes(paths[image], picture.size) if given else None
-
-    check_pictures(paths, read)
+    find_boxes = (lambda image, size: given.boxes(paths[image], size)) if given else None
     hardware = Hardware(device, config.precision)
     extraction = Extraction(config.extractor, config.settings.get(config.extractor, {}), hardware, bool(given))
-    pictures = map(read, track(paths, "Extracting", len(paths)))
-    write_regions(out, extraction.recipe.name, extracted(extraction.key, pictures, extraction.extractor.regions))
-    counts = RegionFiles([out]).counts
+    source = extraction.source(extraction.names(list(paths), paths.get, boxes=find_boxes), paths.get, find_boxes)
+    hardware.gather(None)  # Every process has looked for `out` before the first one writes it.
+    if hardware.is_main:
+        write_regions(out, source.extractor, ((image, source.read([image])[0]) for image in paths))
+    counts = source.counts
     return {
         "images": len(counts),
         "regions": sum(counts.values()),

@@ -4,42 +4,44 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor, nn
 
 from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
+from nmn_core.base.registry import registry
 from nmn_core.base.settings import build_config, flatten
-from nmn_core.data.data import Data
+from nmn_core.data.data import Data, as_request
 from nmn_core.data.questions import Questions
 from nmn_core.explaining.asking import ask, data_image, inspect_example, program_example
 from nmn_core.explaining.declining import impossible_answer
 from nmn_core.explaining.explanation import Explanation, explain
-from nmn_core.explaining.inspection import Inspection
-from nmn_core.explaining.interventions import Forced
+from nmn_core.explaining.inspection import Forced, Inspection
 from nmn_core.features.feature_store import IMAGES_PER_BLOCK
 from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import ImageSource, Inputs
 from nmn_core.runs.behaviour import load_checked_weights
 from nmn_core.runs.built_in_runs import run_path
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import opened_parser
-from nmn_core.runs.run_folder import RunFolder
 from nmn_core.scores.evaluation import evaluate
 from nmn_core.scores.prediction import Prediction, answer_rows
-from nmn_core.training.callbacks import callback_specs
+from nmn_core.scores.prediction_file import check_prediction_path, is_finished, refuse_input, write_prediction
+from nmn_core.training.callback_runner import callback_specs
 from nmn_core.training.configuration import absolute_paths
 from nmn_core.training.model_learner import ModelLearner
 from nmn_core.training.own_loop import OwnLoop
 from nmn_core.training.parser_learner import ParserLearner
-from nmn_core.training.preparation import Preparation
+from nmn_core.training.preparation import Preparation, stages_of
+from nmn_core.training.stages import run_stages
 from nmn_core.training.training import run_training
-from nmn_schemas import Example, NmnError, Program
+from nmn_schemas import DatasetSpec, Example, NmnError, Program
 
-Source = Data | str | Path | None  # opened data, its folder, or the run's own
+Source = Any  # opened data, its folder, an object that a dataset plugin reads, or None for the run's own
 UNSAVED = Path("(unsaved run)")
 
 
@@ -60,6 +62,30 @@ class Run(FrozenRun):
         """(question id, answer) for each question of a split."""
         prediction = Prediction(self, self._opened(data), split, self._parser(parser))
         return ((example.id, answer) for example, answer, _ in prediction.in_order(list(prediction.blocks())))
+
+    def write_predictions(
+        self,
+        out: str | Path,
+        split: str | None = None,
+        data: Source = None,
+        parser: Parser | str | Path | None = None,
+        details: bool = False,
+        resume: bool = False,
+        overwrite: bool = False,
+    ) -> int | None:
+        """Writes the file of `nmn predict`, and returns its number of records, or None if it was finished already."""
+        out = Path(out)
+        check_prediction_path(out, resume or overwrite)
+        prediction = Prediction(self, self._opened(data), split, self._parser(parser), details)
+        refuse_input(out, self, prediction.data)
+        if out.exists() and not overwrite:
+            if not is_finished(prediction, out):
+                raise NmnError(
+                    f"{out} is not known to hold these predictions. Add --overwrite, or choose another --out."
+                )
+            return None
+        write_prediction(prediction, out, overwrite)
+        return len(prediction.rows)
 
     def answer(
         self, examples: Iterable[Example], data: Source = None, splits: Sequence[str] | None = None
@@ -88,7 +114,7 @@ class Run(FrozenRun):
 
     def ask(
         self,
-        image: str | Path,
+        image: Any,
         question: str | None = None,
         parser: Parser | str | Path | None = None,
         program: Program | str | None = None,
@@ -96,7 +122,7 @@ class Run(FrozenRun):
         boxes: str | Path | None = None,
         force: Forced | None = None,
     ) -> Inspection:
-        """Answers one question about an image of the data or a picture file, or declines to, as `nmn ask` does."""
+        """Answers one question, or declines to. `image` is an id, a file, a PIL image, an array or a file's bytes."""
         return ask(
             self, image, question, program, parser, lambda: self._opened(data), Path(boxes) if boxes else None, force
         )
@@ -163,10 +189,18 @@ def load_run(
 ) -> Run:
     """A trained run, with the weights of its best epoch, or a built-in one with these `settings`.
 
-    `encoder` says where its encoder has moved to.
+    Any run takes a dataset's settings, for the data that it reads. `encoder` says where its encoder has moved to.
     """
     hardware = Hardware(device, precision)
-    run = Run.open(run_path(path, hardware, flatten(settings or {})), hardware, encoder)
+    request = flatten(settings or {})
+    of_data = {
+        key: value
+        for key, value in request.items()
+        if "." in key and registry().find(DatasetSpec, key.partition(".")[0])
+    }
+    of_run = {key: value for key, value in request.items() if key not in of_data}
+    run = Run.open(run_path(path, hardware, of_run), hardware, encoder)
+    run.data_settings = of_data
     load_checked_weights(run, run.folder.require_weights())
     run.any_regions = any_regions
     run.unfinished = run.folder.unfinished
@@ -179,22 +213,23 @@ def train(
     out: str | Path | None = None, resume: bool = False, settings: dict[str, Any] | None = None, **options: Any
 ) -> Run:
     """Trains a run. `options` are fields of `RunConfig`, and `settings` takes any `--set` key."""
-    request = flatten({**(settings or {}), **options})
+    request = as_request(settings, options)
     asked = build_config(request)
     return load_run(run_training(ModelLearner, out, resume, request), asked.device, asked.precision)
 
 
 def start_run(settings: dict[str, Any] | None = None, **options: Any) -> Run:
     """The run that `train` would begin with, for a loop of your own. It has no folder until you `save` it."""
-    prepared = Preparation(Run, RunFolder(UNSAVED), absolute_paths(flatten({**(settings or {}), **options})), None)
-    if callback_specs(prepared.asked):
+    job = Preparation.begin(RunFolder(UNSAVED), absolute_paths(as_request(settings, options)), kind=Run)
+    if callback_specs(job.config):
         raise NmnError("Callbacks run only in `train`. Leave them out, and call their code in your own loop.")
-    prepared.start_weights()
-    return prepared.run
+    run_stages(stages_of(job), job.data.location, "Train in your own loop")
+    job.start_weights()
+    return cast(Run, job.run)
 
 
 def train_parser(
     out: str | Path | None = None, resume: bool = False, settings: dict[str, Any] | None = None, **options: Any
 ) -> Path:
     """Trains a parser and returns its folder. `parser=NAME` picks the plugin; the rest is as for `train`."""
-    return run_training(ParserLearner, out, resume, flatten({**(settings or {}), **options}))
+    return run_training(ParserLearner, out, resume, as_request(settings, options))

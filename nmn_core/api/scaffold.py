@@ -14,7 +14,7 @@ from nmn_schemas import NmnError
 SKELETONS = Path(__file__).with_name("skeletons")
 
 
-class Kind(StrEnum):
+class PluginKind(StrEnum):
     modules = "modules"
     features = "features"
     dataset = "dataset"
@@ -23,8 +23,9 @@ class Kind(StrEnum):
     model = "model"
 
 
-def new_plugin(folder: Path, kind: Kind) -> Path:
+def new_plugin(folder: str | Path, kind: str = PluginKind.modules) -> Path:
     """The plugin takes the folder's name."""
+    folder, kind = Path(folder), PluginKind(kind)
     name = folder.name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):
         raise NmnError(f"{name!r} cannot name a plugin. Use letters, digits, - and _, with a letter first: my-module.")

@@ -14,10 +14,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from nmn_core.base.cache_jobs import mark_in_use
-from nmn_core.base.code_stamps import file_stamp
-from nmn_core.base.console import say
+from nmn_core.base.console import say, size_text
 from nmn_core.base.files import atomic, files_in, remove, write_text
-from nmn_core.base.printing import size_text
 from nmn_schemas import NmnError
 
 ANNOUNCED_BYTES = 10_000_000
@@ -28,10 +26,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(to_json(parts)).hexdigest()[:24]
 
 
-class NotCached(Exception):
-    """Raised in place of building an entry, while `is_cached` looks."""
-
-
 class Seal(BaseModel):
     """What an entry held when it was finished. One that is still being filled lists no files."""
 
@@ -40,8 +34,8 @@ class Seal(BaseModel):
     changes: str = ""  # a digest of the files' sizes and times. While it holds, they need not be read.
 
 
+# It only labels new entries, for `nmn cache list` and `nmn cache clean --data`.
 derived_for: ContextVar[str | None] = ContextVar("derived_for", default=None)
-_looking = ContextVar("looking", default=False)
 
 
 def cache_folder() -> Path:
@@ -54,38 +48,40 @@ def lock(path: Path) -> FileLock:
     return FileLock(path.with_name(f".{path.name}.lock"))
 
 
-def cached(name: str, key: object, build: Callable[[Path], object]) -> Path:
-    """The file or folder for this key and this code. One process builds it while others wait.
+class Entry:
+    """A file or folder of the cache. Its key holds all that it depends on."""
 
-    It appears only when whole, and is built again if it has been damaged since.
-    """
-    return _entry(name, [key, file_stamp(build)], build, finished=True)
+    def __init__(self, name: str, key: object) -> None:
+        self.path = cache_folder() / f"{Path(name).stem}-{digest(key)}{Path(name).suffix}"
+
+    @property
+    def exists(self) -> bool:
+        """Whether it has been finished."""
+        return bool((read_seal(self.path) or Seal()).checksums)
+
+    def get(self, build: Callable[[Path], object], finished: bool = True) -> Path:
+        """One process builds it while others wait. It appears only when whole, and is built again if it is damaged."""
+        mark_in_use(self.path)
+        if _is_unchanged(self.path):
+            return self.path
+        with lock(self.path):
+            if not _is_sound(self.path):
+                remove(self.path)
+                with atomic(self.path) as scratch:
+                    build(scratch)
+                _write_seal(self.path, _checksums(self.path) if finished else {})
+        return self.path
+
+    def finish(self) -> None:
+        """Seals an entry that was filled after it was made."""
+        with lock(self.path):
+            if not self.exists:
+                _write_seal(self.path, _checksums(self.path))
 
 
 def growing(name: str, key: object, create: Callable[[Path], object]) -> Path:
-    """An entry that its user goes on to fill, and may then `seal`."""
-    return _entry(name, key, create, finished=False)
-
-
-def _entry(name: str, key: object, build: Callable[[Path], object], finished: bool) -> Path:
-    path = cache_folder() / f"{Path(name).stem}-{digest(key)}{Path(name).suffix}"
-    mark_in_use(path)
-    if _is_unchanged(path):
-        return path
-    require_no_looking()
-    with lock(path):
-        if not _is_sound(path):
-            remove(path)
-            with atomic(path) as scratch:
-                build(scratch)
-            _write_seal(path, _checksums(path) if finished else {})
-    return path
-
-
-def seal(path: Path) -> None:
-    with lock(path):
-        if not (read_seal(path) or Seal()).checksums:
-            _write_seal(path, _checksums(path))
+    """An entry that its user goes on to fill."""
+    return Entry(name, key).get(create, finished=False)
 
 
 def seal_path(path: Path) -> Path:
@@ -100,13 +96,13 @@ def read_seal(path: Path) -> Seal | None:
 
 
 def _write_seal(path: Path, checksums: dict[str, int]) -> None:
-    sealed = Seal(data=derived_for.get(), checksums=checksums, changes=_changes(path, checksums))
+    sealed = Seal(data=derived_for.get(), checksums=checksums, changes=sizes_and_times(path, checksums))
     write_text(seal_path(path), sealed.model_dump_json())
 
 
 def _is_unchanged(path: Path) -> bool:
     sealed = read_seal(path)
-    return sealed is not None and sealed.changes == _changes(path, sealed.checksums)
+    return sealed is not None and sealed.changes == sizes_and_times(path, sealed.checksums)
 
 
 def _is_sound(path: Path) -> bool:
@@ -122,7 +118,7 @@ def _is_sound(path: Path) -> bool:
     return True
 
 
-def _changes(path: Path, names: Iterable[str]) -> str:
+def sizes_and_times(path: Path, names: Iterable[str]) -> str:
     try:
         found = [(path / name).stat() for name in names]
     except OSError:
@@ -142,27 +138,11 @@ def _checksum(file: Path) -> int:
     return total
 
 
-def is_cached(step: Callable[[], object]) -> bool:
-    """Whether the step finds all that it needs in the cache. Nothing is built."""
-    token = _looking.set(True)
-    try:
-        step()
-    except NotCached:
-        return False
-    finally:
-        _looking.reset(token)
-    return True
-
-
-def require_no_looking() -> None:
-    if _looking.get():
-        raise NotCached
-
-
-def require_room(size: int, what: str, other_way: str = "") -> None:
+def require_room(size: int, what: str, other_way: str = "", reusable: int = 0) -> None:
+    """`reusable` is how much of `size` the cache may turn out to hold already."""
     folder = cache_folder()
     free = shutil.disk_usage(folder).free
-    if size > free:
+    if size > free + reusable:
         raise NmnError(
             f"The cache of {what} needs {size_text(size)}, and {folder} has {size_text(free)} free. "
             f"Set NMN_CACHE to a larger disk, or free some with `nmn cache clean`{other_way}."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nmn_core.base.cache import Seal, cache_folder, read_seal
-from nmn_core.base.cache_jobs import entries_in_use, roll_call
+from nmn_core.base.cache_jobs import entries_in_use, jobs_lock
 from nmn_core.base.files import files_in, remove
 from nmn_schemas import NmnError, suggest
 
@@ -28,13 +28,13 @@ class CacheEntry:
 
 def list_cache() -> list[CacheEntry]:
     """The largest first."""
-    with roll_call(cache_folder()):
+    with jobs_lock(cache_folder()):
         return _entries()
 
 
 def clean_cache(data: str | None = None, kinds: Collection[str] = ()) -> tuple[list[CacheEntry], list[CacheEntry]]:
     """Removes the entries for this data and of these kinds. Returns them, and those that a running job keeps."""
-    with roll_call(cache_folder()):
+    with jobs_lock(cache_folder()):
         entries = _entries()
         for kind in set(kinds) - (present := {each.kind for each in entries}):
             raise NmnError(f"The cache holds nothing of the kind {kind!r}. {suggest(kind, present)}".strip())

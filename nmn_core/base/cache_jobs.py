@@ -31,7 +31,7 @@ class _Job:
 _jobs: dict[tuple[Path, int], _Job] = {}
 
 
-def roll_call(cache: Path) -> FileLock:
+def jobs_lock(cache: Path) -> FileLock:
     """While it is held, no job takes up another entry."""
     return FileLock(cache / f"{_JOBS}.lock")
 
@@ -40,7 +40,7 @@ def mark_in_use(entry: Path) -> None:
     place = (entry.parent, os.getpid())
     if place in _jobs and entry.name in _jobs[place].entries and _jobs[place].list.exists():
         return
-    with writing(entry), roll_call(entry.parent):
+    with writing(entry), jobs_lock(entry.parent):
         if place not in _jobs or not _jobs[place].list.exists():
             _jobs[place] = _Job(entry.parent / _JOBS)
         with _jobs[place].list.open("a", encoding="utf-8") as file:
@@ -49,7 +49,7 @@ def mark_in_use(entry: Path) -> None:
 
 
 def entries_in_use(cache: Path) -> set[str]:
-    """Call it under `roll_call`."""
+    """Call it under `jobs_lock`."""
     names: set[str] = set()
     for listed in (cache / _JOBS).glob("*.txt"):
         try:

@@ -1,4 +1,4 @@
-"""Digests of code, so that nothing which an older version derived is reused."""
+"""Digests of what code computes. Comments, docstrings, layout and messages leave them as they are."""
 
 import ast
 import hashlib
@@ -6,7 +6,8 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from importlib.machinery import PathFinder
 from inspect import getsource
 from itertools import takewhile
@@ -14,64 +15,144 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
+from nmn_core.base.cache import Entry, digest, sizes_and_times
 from nmn_core.base.registry import load, registry
 from nmn_schemas.declarations import Code
 
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +import +(\([^)]*\)|.*)|import +(.*))", re.MULTILINE)
 _FILE_NAME = re.compile(r"""["']([\w/-]+\.\w{2,5})["']""")
 _LIBRARIES = {"site-packages", "dist-packages"}
-# The core stamps what it derives itself, so a plugin's stamp outlasts an upgrade.
-_CORE_PACKAGES = {"nmn_core", "nmn_schemas"}
-_known: dict[Path, tuple[list[Path], list[tuple[int, ...]], str]] = {}
+_CORE_PACKAGES = ("nmn_core", "nmn_schemas")
+_KIT = Path(__file__).parents[1] / "kit"
+_PROSE_ARGUMENTS = ("summary", "description", "help")
+_known: dict[Path, tuple[list[Path], str, str]] = {}  # by file: those behind it, their times, and their stamp
 
 
 def code_stamp(code: Code | None) -> str:
-    """Changes when the code's file is edited, or a file that it imports or names, libraries apart."""
+    """Follows the code's file, the files that it imports or names, and the kit's. Other libraries are left out."""
     if code is None:
         return ""
     return file_stamp(load(code)) or registry().session  # A notebook's code has no file to watch.
 
 
 def file_stamp(code: Any) -> str | None:
+    name, start = _home(code)
+    if start is None or name == "__main__":
+        return None
+    package = name.partition(".")[0]
+    if package in _CORE_PACKAGES and start.parent != _KIT:
+        return core_stamp()
+    if start not in _known or _known[start][1] != _times(_known[start][0]):
+        files = _files_behind([start, *([] if start.parent == _KIT else _package_files(start))], package)
+        _known[start] = (files, _times(files), _stamp_of(files))
+    return _known[start][2]
+
+
+@cache
+def core_stamp() -> str:
+    """For what the core derives quickly. Its expensive entries have revision numbers, and so outlast an upgrade."""
+    folders = [Path(import_module(name).__path__[0]) for name in _CORE_PACKAGES]
+    return _stamp_of([file for folder in folders for file in sorted(folder.rglob("*.py"))])
+
+
+def definition_stamp(code: Code) -> str:
+    """Follows one class or function, what it uses of its own file, and the files that it imports that from."""
+    loaded = load(code)
+    name, file = _home(loaded)
+    if file is None or not hasattr(loaded, "__qualname__"):
+        return class_stamp(loaded if isinstance(loaded, type) else type(loaded))
+    statements = _statements(file.read_bytes())
+    own = loaded.__qualname__.partition(".")[0]
+    wanted = {own} if any(own in defined for defined, _, _ in statements) else {"nmn_register"}  # A lambda has no name.
+    for _ in statements:
+        wanted = wanted.union(*(used for defined, used, _ in statements if defined & wanted))
+    text = "\n".join(text for defined, _, text in statements if defined & wanted)
+    imported = _files_behind(list(_files_named(text, file, name.partition(".")[0])), name.partition(".")[0])
+    return digest(text, [_computation(each.read_bytes(), each.suffix) for each in imported if each != file])[:8]
+
+
+def _home(code: Any) -> tuple[str, Path | None]:
     while isinstance(code, partial):
         code = code.func
     name = getattr(code, "__module__", "__main__")
     file = getattr(sys.modules.get(name), "__file__", None)
-    if file is None or name == "__main__":
-        return None
-    start = Path(file)
-    if start not in _known or _known[start][1] != _changes(_known[start][0]):
-        files = _files_behind(start, name.partition(".")[0])
-        content = hashlib.sha256(b"".join(map(Path.read_bytes, files)))
-        _known[start] = (files, _changes(files), content.hexdigest())
-    return _known[start][2]
+    return name, Path(file) if file and Path(file).is_file() else None
 
 
-def _changes(files: list[Path]) -> list[tuple[int, ...]]:
-    return [(info.st_size, info.st_mtime_ns, info.st_ctime_ns) for info in map(Path.stat, filter(Path.exists, files))]
+def _times(files: list[Path]) -> str:
+    return sizes_and_times(Path(), map(str, files))
 
 
-def _files_behind(start: Path, package: str) -> list[Path]:
-    # A plugin may load the files of the packages around it by their names, which no import shows.
-    around = (
-        [] if package in _CORE_PACKAGES else takewhile(lambda folder: (folder / "__init__.py").exists(), start.parents)
-    )
-    files = list(dict.fromkeys([start, *(file for folder in around for file in sorted(folder.glob("*.py")))]))
-    seen = set(files)
+def _stamp_of(files: list[Path]) -> str:
+    """Parsing them all takes a moment, so the cache keeps the result under a digest of their bytes."""
+    contents = [(file.read_bytes(), file.suffix) for file in files]
+
+    def write(path: Path) -> None:
+        path.write_text(digest(sorted(_computation(*each) for each in contents)), encoding="utf-8")
+
+    key = [hashlib.sha256(content).hexdigest() for content, _ in contents]
+    return Entry("stamps.txt", key).get(write).read_text(encoding="utf-8")
+
+
+@lru_cache(maxsize=1024)
+def _computation(content: bytes, suffix: str) -> str:
+    with suppress(SyntaxError):  # An unfinished file may lie beside a plugin.
+        content = ast.unparse(_parsed(content)).encode() if suffix == ".py" else content
+    return hashlib.sha256(content).hexdigest()
+
+
+def _parsed(source: bytes) -> ast.Module:
+    """The source less its prose."""
+    for node in ast.walk(tree := ast.parse(source)):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:]
+        elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+            node.exc.args = []
+        elif isinstance(node, ast.Call):
+            node.keywords = [each for each in node.keywords if each.arg not in _PROSE_ARGUMENTS]
+            node.args = [] if getattr(node.func, "id", "") == "say" else node.args
+    return tree
+
+
+@lru_cache(maxsize=256)
+def _statements(source: bytes) -> list[tuple[set[str], set[str], str]]:
+    """For each statement at the top of a file: the names that it defines, those that it uses, and its text."""
+    found = []
+    for statement in _parsed(source).body:
+        used = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            for alias in list(statement.names):
+                statement.names = [alias]
+                found.append(({alias.asname or alias.name.partition(".")[0]}, used, ast.unparse(statement)))
+        else:
+            targets = [name for name in getattr(statement, "targets", ()) if isinstance(name, ast.Name)]
+            defined = {statement.name} if hasattr(statement, "name") else {each.id for each in targets} or used
+            found.append((defined, used, ast.unparse(statement)))
+    return found
+
+
+def _package_files(start: Path) -> list[Path]:
+    """A plugin may load the files of the packages around it by their names, which no import shows."""
+    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), start.parents)
+    return [file for folder in packages for file in sorted(folder.glob("*.py"))]
+
+
+def _files_behind(first: list[Path], package: str) -> list[Path]:
+    files = list(dict.fromkeys(first))
     for file in files:
         if file.suffix == ".py":
-            fresh = [each for each in dict.fromkeys(_files_named(file, package)) if each not in seen]
-            files += fresh
-            seen.update(fresh)
+            named = _files_named(file.read_text(encoding="utf-8", errors="replace"), file, package)
+            files += [each for each in dict.fromkeys(named) if each not in files]
     return files
 
 
-def _files_named(file: Path, package: str) -> Iterator[Path]:
-    text = file.read_text(encoding="utf-8", errors="replace")
+def _files_named(text: str, file: Path, package: str) -> Iterator[Path]:
     yield from filter(Path.is_file, (file.parent / name for name in _FILE_NAME.findall(text)))
     for source, members, modules in _IMPORT.findall(text):
         dots = len(list(takewhile(".".__eq__, source)))
         listed = re.findall(r"[\w.]+", members or modules)
+        if source.startswith("nmn_core.kit"):
+            yield from (_kit_files()[name] for name in listed if name in _kit_files())
         for name in [source[dots:], *(f"{source[dots:]}.{member}" for member in listed)] if source else listed:
             parts = name.strip(".").split(".")
             if folder := file.parents[dots - 1] if dots else _folder_of(parts[0], file, package):
@@ -79,9 +160,19 @@ def _files_named(file: Path, package: str) -> Iterator[Path]:
                 yield from filter(Path.is_file, (base.with_name(f"{base.name}.py"), base / "__init__.py"))
 
 
+@cache
+def _kit_files() -> dict[str, Path]:
+    """The kit's own files, by their names and by those that they define."""
+    return {
+        name: file
+        for file in sorted(_KIT.glob("[!_]*.py"))
+        for name in [file.stem, *re.findall(r"^(?:class |def )?(\w+)(?:\(|:| =)", file.read_text("utf-8"), re.M)]
+    }
+
+
 def _folder_of(module: str, importer: Path, package: str) -> Path | None:
-    """The folder that holds a top-level module, unless that is a library."""
-    if module in sys.stdlib_module_names or module in _CORE_PACKAGES and package not in _CORE_PACKAGES:
+    """The folder that holds a top-level module, unless that is the core or a library."""
+    if module in sys.stdlib_module_names or module in _CORE_PACKAGES:
         return None
     place = _place_of(module, importer.parent, tuple(sys.path))
     if place is None:
@@ -100,7 +191,7 @@ def _place_of(module: str, beside: Path, path: tuple[str, ...]) -> Path | None:
 
 
 def class_stamp(kind: type) -> str:
-    """Changes with the code of the class and its bases outside the core, but not with comments or layout."""
+    """Follows a class and its bases outside the core. Stored runs hold these, so the recipe must never change."""
     own = [each for each in kind.__mro__ if each.__module__.partition(".")[0] not in {*_CORE_PACKAGES, "torch", "abc"}]
     content = hashlib.sha256()
     for each in own:

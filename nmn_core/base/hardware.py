@@ -1,6 +1,7 @@
 """The device, the precision, and the other processes under torchrun or `accelerate launch`."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -49,6 +50,11 @@ class Hardware:
 
     def any(self, flag: bool) -> bool:
         return flag if self.processes == 1 else bool(self.sum(torch.tensor(int(flag), device=self.device)))
+
+    def in_turn(self, jobs: Sequence[Item]) -> list[Item]:
+        """This process's share of the jobs, and then the others' from their ends, to help with any that are left."""
+        own = range(self.rank, len(jobs), self.processes)
+        return [jobs[at] for at in [*own, *(at for at in reversed(range(len(jobs))) if at not in own)]]
 
     def gather(self, item: Item) -> list[Item]:
         """Every process's item, by rank. It also makes them wait for each other."""

@@ -119,7 +119,18 @@ class Registry:
 
     def origin(self, spec: Declaration) -> Origin:
         plugin = self._declared[spec.kind, spec.name.lower()][1]
-        return Origin(kind=spec.kind, name=spec.name, plugin=plugin.name, package=plugin.package)
+        return Origin(
+            kind=spec.kind, name=spec.name, plugin=plugin.name, package=plugin.package, revision=spec.revision
+        )
+
+    def installed(self, origin: Origin) -> Declaration | None:
+        entry = self._declared.get((origin.kind, origin.name.lower()))
+        return entry[0] if entry else None
+
+    def is_revised(self, origin: Origin) -> bool:
+        """Whether its author has declared a fix since a run recorded it."""
+        spec = self.installed(origin)
+        return spec is not None and spec.revision > origin.revision
 
     def require(self, origins: Iterable[Origin]) -> None:
         """Refuses to go on without the plugins that a stored run or parser was made with."""

@@ -1,7 +1,7 @@
 """Builds a run's configuration from layers of dotted keys, such as {"epochs": 5, "nmn.width": 256}."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -207,6 +207,15 @@ def require_own_settings(first: Declaration, second: Declaration) -> None:
         )
 
 
-def refuse_unused(unused: dict[str, str]) -> None:
+def refuse_unused(unused: dict[str, str], optional: Collection[str] = ()) -> None:
     for key, reason in unused.items():
-        raise NmnError(f"The setting {key} would have no effect, because {reason}. Leave it out.")
+        if key not in optional:
+            raise NmnError(f"The setting {key} would have no effect, because {reason}. Leave it out.")
+
+
+def with_settings(config: RunConfig, request: Flat) -> RunConfig:
+    """A stored configuration, with some of its plugins' settings changed."""
+    own = {key: value for key, value in request.items() if "." in key}
+    names = build_config(own).settings
+    changed = build_config(flatten({name: config.settings.get(name, {}) for name in names}), own).settings
+    return config.model_copy(update={"settings": config.settings | changed})

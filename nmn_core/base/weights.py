@@ -1,5 +1,6 @@
 """A model's weights by name, in safetensors files."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,3 +69,10 @@ def write_table(path: Path, table: Any) -> None:
 
 def read_table(path: Path, kind: Callable[..., Arrayed]) -> Arrayed:
     return kind(**{name: tensor.numpy() for name, tensor in read_tensors(path)[0].items()})
+
+
+def weights_digest(model: nn.Module) -> str:
+    content = hashlib.sha256()
+    for tensor in model.parameters():
+        content.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()

@@ -6,9 +6,8 @@ from typing import Any
 from nmn_core.base.registry import Plugin, registry
 from nmn_core.base.settings import build_config, flatten
 from nmn_core.checks.bodies import BodySuite
-from nmn_core.checks.commands import CommandSuite
 from nmn_core.checks.datasets import DatasetSuite
-from nmn_core.checks.declarations import DeclarationSuite
+from nmn_core.checks.declarations import CommandSuite, DeclarationSuite
 from nmn_core.checks.encoders import EncoderSuite
 from nmn_core.checks.extractors import ExtractorSuite
 from nmn_core.checks.matchers import MatcherSuite
@@ -17,7 +16,7 @@ from nmn_core.checks.suite import Finding, Suite
 from nmn_core.checks.symbolic import SymbolicSuite
 from nmn_core.checks.training import CallbackSuite, ForcingSuite, LossSuite
 from nmn_core.checks.values import ValueSuite
-from nmn_core.data.data import find_dataset
+from nmn_core.data.finding import find_dataset
 from nmn_schemas import NmnError
 
 # Per kind of declaration: a field, and the suite that runs where it is filled in.

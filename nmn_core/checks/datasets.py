@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from nmn_core.checks.suite import Skipped, Suite, check, expect
-from nmn_core.data.data import Data, find_dataset
+from nmn_core.data.data import Data
+from nmn_core.data.finding import find_dataset
 from nmn_core.teaching.teacher import Teacher
 from nmn_schemas import DatasetSpec, Example, Scene, SceneGraph, normal_answer
 

@@ -11,7 +11,7 @@ from nmn_core.checks import samples
 from nmn_core.checks.sample_run import FLOAT32
 from nmn_core.checks.suite import Suite, check, expect, expect_same
 from nmn_core.data.regions import Regions
-from nmn_core.features.extractor import Extractor
+from nmn_core.features.extraction import Extractor
 from nmn_schemas import NmnError
 
 

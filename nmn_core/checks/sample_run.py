@@ -10,9 +10,9 @@ from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import registry
 from nmn_core.checks import samples
 from nmn_core.data.questions import Questions
+from nmn_core.features.encoder import Scaling
 from nmn_core.features.extraction import Extraction
 from nmn_core.features.features import Features
-from nmn_core.features.scaling import Scaling
 from nmn_core.network.batch import Batch
 from nmn_core.network.blueprint import make_blueprint, value_types
 from nmn_core.network.inputs import ImageSource, Inputs, InputSpec

@@ -25,7 +25,7 @@ from nmn_core.network.teacher_forcing import forcing_probabilities
 from nmn_core.runs.new_records import runnable_modules
 from nmn_core.teaching.guide import Guide
 from nmn_core.training.callback import Progress
-from nmn_core.training.callbacks import Callbacks
+from nmn_core.training.callback_runner import Callbacks
 from nmn_schemas import DatasetSpec, ModuleSpec, Program
 
 EPOCHS, UPDATES = 8, 3

@@ -1,8 +1,7 @@
 """An opened dataset, whose splits are read once and then come from the cache."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from nmn_core.base.arrays import Arrays
-from nmn_core.base.cache import cache_folder, cached, derived_for
+from nmn_core.base.cache import Entry, cache_folder, derived_for
+from nmn_core.base.cache_keys import cached, core_entry, stamp
 from nmn_core.base.code_stamps import code_stamp, file_stamp
 from nmn_core.base.console import track
 from nmn_core.base.files import files_in, read_record
 from nmn_core.base.registry import load, plugin_fault, registry
-from nmn_core.base.settings import build_config, flatten, settings_of
-from nmn_core.base.stamps import stamp
+from nmn_core.base.settings import Flat, build_config, flatten, normal_key, refuse_unused, settings_of
 from nmn_core.data.dataset import Dataset, DatasetOptions
+from nmn_core.data.finding import find_dataset, location_of
 from nmn_core.data.ontology import learn_ontology
+from nmn_core.data.pictures import StoredPicture
 from nmn_core.data.questions import Questions
 from nmn_core.data.recipe import Recipe
 from nmn_core.data.scene_store import SceneStore
@@ -36,70 +37,18 @@ from nmn_schemas import (
 from nmn_schemas.program import check_program, sorted_options
 
 HELDOUT = "heldout"
+_OF_DATA = ("data", "dataset", "regions", "modules", "train_splits", "report_split", "extractor", "device")
 # What nmn itself may write into a folder of data.
 _NO_PICTURES = (".html", ".md", ".tex", ".partial", ".log", ".xlsx", ".pdf", ".svg")
 
 
-def find_dataset(config: RunConfig) -> DatasetSpec:
-    named = registry().find(DatasetSpec, config.data)
-    if named and not named.files and config.dataset in (None, named.name):
-        return named
-    root = Path(config.data).expanduser()
-    if named and not named.files and not root.is_dir():
-        raise NmnError(
-            f"{named.name} is a dataset of its own, which {config.dataset} cannot read. Leave out --dataset."
-        )
-    specs = registry().all(DatasetSpec)
-    if not root.is_dir():
-        built_in = ", ".join(name for name, spec in specs.items() if not spec.files)
-        raise NmnError(f"{root} is not a folder. Give --data a dataset's unpacked folder, or one of: {built_in}.")
-    if config.dataset:
-        chosen = registry().get(DatasetSpec, config.dataset)
-        if not chosen.files:
-            raise NmnError(
-                f"The dataset {chosen.name} reads no folder, so it cannot read {root}. Use --data {chosen.name}."
-            )
-        return chosen
-    claims = [spec for spec in specs.values() if any(any(root.glob(pattern)) for pattern in spec.files)]
-    claims = [spec for spec in claims if not spec.fallback] or claims
-    if len(claims) > 1:
-        raise NmnError(
-            f"{root} fits the datasets {' and '.join(spec.name for spec in claims)}. Pick one with --dataset."
-        )
-    if not claims:
-        expected = "; ".join(f"{spec.name} has {spec.files[0]}" for spec in specs.values() if spec.files)
-        raise NmnError(
-            f"{root} holds no dataset that a plugin knows ({expected}). Point --data at the folder with those."
-        )
-    return claims[0]
-
-
-def location_of(config: RunConfig) -> str:
-    """A folder's whole path, or the name of a dataset that needs none."""
-    spec = find_dataset(config)
-    return os.path.abspath(Path(config.data).expanduser()) if spec.files else spec.name  # noqa: PTH100
-
-
-def with_data(config: RunConfig, data: str | Path | None, dataset: str | None) -> RunConfig:
-    """A stored configuration, pointed at other data. Its choice of splits and regions holds for its own data alone."""
-    named = dataset and registry().get(DatasetSpec, dataset).name
-    own_folder = data is None or config.data in (str(data), os.path.abspath(Path(data).expanduser()))  # noqa: PTH100
-    if own_folder and named in (None, config.dataset):
-        return config
-    other = {
-        "data": str(data or config.data),
-        "dataset": named,
-        "regions": None,
-        "train_splits": (),
-        "report_split": None,
-    }
-    moved = config.model_copy(update=other)
-    return moved.model_copy(update={"dataset": find_dataset(moved).name})
-
-
 class Data:
     def __init__(
-        self, config: RunConfig, report: Callable[[str], None] | None = None, extractor: str | None = None
+        self,
+        config: RunConfig,
+        report: Callable[[str], None] | None = None,
+        extractor: str | None = None,
+        all_for_testing: bool = False,
     ) -> None:
         """`report` collects bad records, where they would otherwise stop the reading."""
         self.config, self.spec = config, find_dataset(config)
@@ -124,6 +73,7 @@ class Data:
             config.device,
             self.spec.noisy,
             [name for name in self.modules if name not in own_modules],
+            all_for_testing,
         )
         options.report = report or options.report
         derived_for.set(self.location)
@@ -133,6 +83,7 @@ class Data:
         ]
         taken_over = {name: code_stamp(spec.convert) for name, spec in operations.items()}
         self._key = [self.spec.name, code_stamp(self.spec.reader), options.settings, signatures, taken_over]
+        self.is_one_test = all_for_testing and len(self.splits) == 1
 
     @property
     def splits(self) -> list[str]:
@@ -145,16 +96,35 @@ class Data:
 
     @property
     def report_split(self) -> str | None:
-        return self.config.report_split or next(
-            (split for split in self.spec.report_splits if split in self.splits), None
-        )
+        usual = self.splits if self.is_one_test else [each for each in self.spec.report_splits if each in self.splits]
+        return self.config.report_split or next(iter(usual), None)
 
     def scored_split(self, split: str | None = None) -> str:
         return split or self.report_split or HELDOUT
 
+    def refuse_unused(self, request: Flat) -> None:
+        """Refuses those of the dataset's own settings in the request that cannot change this data."""
+        unused = {normal_key(f"{self.spec.name}.{field}"): why for field, why in self.dataset.unused_settings().items()}
+        refuse_unused({key: unused[key] for key in map(normal_key, request) if key in unused})
+
     def splits_behind(self, split: str) -> list[str]:
         """The split itself, or for `heldout` the training splits that it is a part of."""
         return self.train_splits if split == HELDOUT and split not in self.splits else [split]
+
+    def split_questions(self, split: str | None, heldout: list[str]) -> tuple[Questions, list[str], np.ndarray]:
+        """A split's table, the dataset's splits behind it, and its rows."""
+        if split is None:
+            raise NmnError(
+                f"{self.location} has no split to report on. Choose one with --split: {', '.join(self.splits)}."
+            )
+        splits = self.splits_behind(split)
+        questions = self.questions(*splits)
+        if splits == [split]:
+            return questions, splits, np.arange(len(questions))
+        rows = np.flatnonzero(np.isin(questions.images, heldout)[questions.image])
+        if not rows.size:
+            raise NmnError(f"{self.location} has none of the images that this run held out.")
+        return questions, splits, rows
 
     def key(self, splits: Sequence[str]) -> object:
         """Changes whenever these splits' questions or scenes may have."""
@@ -162,13 +132,25 @@ class Data:
             if split not in self.splits:
                 present = ", ".join(self.splits) or "no question files"
                 raise NmnError(f"{self.location} has no split {split!r}. It has: {present}.")
-        return [self._key, [(split, stamp(self.dataset.files(split))) for split in splits]]
+        return [self._key, self.is_one_test, [(split, stamp(self.dataset.files(split))) for split in splits]]
 
     def picture_key(self) -> object:
         """Changes whenever any picture may have."""
         files = files_in(self.dataset.root, _is_our_output) if self.spec.files else ()
         inputs = [file for file in files if not file.name.startswith(".") and file.suffix not in _NO_PICTURES]
         return [self.key(self.splits), stamp(inputs)]
+
+    def stored_picture(self, image: str) -> StoredPicture | None:
+        """Its file, unless the reader makes its pictures itself."""
+        is_own = type(self.dataset).picture is not Dataset.picture
+        return self.dataset.picture(image) if is_own else self.dataset.picture_file(image)
+
+    def has_picture(self, image: str) -> bool:
+        """Also where it is damaged."""
+        try:
+            return self.stored_picture(image) is not None
+        except NmnError:
+            return Path(image).name == image  # A reader may refuse a path as an id.
 
     def extracts(self, splits: Sequence[str]) -> bool:
         """Whether the regions are made from the pictures, since the data has none from `config.extractor`."""
@@ -212,13 +194,23 @@ class Data:
                 for problem in self.repeated_ids(split, table, rows):
                     raise NmnError(problem)
 
-        return Questions(Arrays.open(cached("questions.h5", self.key(splits), write)))
+        return Questions(Arrays.open(self.questions_entry(splits).get(write)))
+
+    def questions_entry(self, splits: Sequence[str]) -> Entry:
+        return core_entry("questions.h5", self.key(splits))
+
+    def scenes_entry(self, split: str) -> Entry:
+        return core_entry("scenes.h5", self.key([split]))
+
+    def places(self, splits: Sequence[str], ids: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Where these questions stand, each time that they do. It reads the files again, so it is for findings."""
+        for split in splits if ids else ():
+            examples = (each for each in self.examples(split) if each.id in ids)
+            yield from ((each.id, each.place or f"{self.location}, split {split}") for each in examples)
 
     def repeated_ids(self, split: str, table: Questions, rows: np.ndarray) -> list[str]:
-        return [
-            f"{self.location}, split {split}: the question id {each!r} occurs twice. Rename one."
-            for each in table.repeated_ids(rows)
-        ]
+        last_places = dict(self.places([split], set(table.repeated_ids(rows))))
+        return [f"{place}: the question id {each!r} occurs twice. Rename one." for each, place in last_places.items()]
 
     def scenes(self, *splits: str) -> SceneStore:
         def write(split: str, path: Path) -> None:
@@ -226,7 +218,7 @@ class Data:
                 path, track(self.dataset.scenes(split), f"Reading {split} scenes"), f"{self.location}, split {split}"
             )
 
-        return SceneStore([cached("scenes.h5", self.key([split]), partial(write, split)) for split in splits])
+        return SceneStore([self.scenes_entry(split).get(partial(write, split)) for split in splits])
 
     def ontology(self, left_out: Iterable[str] = (), from_answers: bool = False) -> Ontology:
         """Learned from the training splits that are there, less the images `left_out`."""
@@ -281,6 +273,37 @@ def derived_questions(key: object, examples: Callable[[], Iterable[Example]], wh
     return Questions(Arrays.open(path))
 
 
-def load_data(data: str | Path | None = None, settings: dict[str, Any] | None = None, **options: Any) -> Data:
+def data_folder(data: Any) -> str | Path | None:
+    """A folder or a name as it is. Any other object, such as a `datasets.Dataset`, is for a plugin to write out."""
+    if data is None or isinstance(data, str | Path):
+        return data
+    if isinstance(data, Data):
+        return data.location
+    for spec in registry().all(DatasetSpec).values():
+        if spec.from_object and (folder := load(spec.from_object)(data)):
+            return folder
+    raise NmnError(f"No dataset plugin reads a {type(data).__name__}. Give `data` a folder.")
+
+
+def as_request(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> Flat:
+    """The arguments of a call from Python, by their `--set` keys."""
+    given = {**(settings or {}), **options}
+    return flatten(given | ({"data": data_folder(given["data"])} if "data" in given else {}))
+
+
+def load_data(data: Any = None, settings: dict[str, Any] | None = None, **options: Any) -> Data:
     """Opens a dataset, by default the demo. `options` and `settings` are those of `train`."""
-    return Data(build_config(flatten({**options, **(settings or {}), **({} if data is None else {"data": data})})))
+    request = as_request(settings, options | ({} if data is None else {"data": data}))
+    opened = Data(build_config(request))
+    opened.refuse_unused(request)
+    return opened
+
+
+def data_request(request: Flat) -> Flat:
+    """For a command that only reads data. It refuses the settings that could not change that."""
+    config = build_config(request)
+    dataset = find_dataset(config)
+    own = {dataset.name.lower(), *map(str.lower, registry().modules(config.modules)), *_OF_DATA}
+    stray = [key for key in map(normal_key, request) if key.partition(".")[0].lower() not in own]
+    refuse_unused(dict.fromkeys(stray, f"this command only reads the dataset {dataset.name!r}"))
+    return request

@@ -1,25 +1,25 @@
 """The interface of a dataset plugin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from PIL import Image
 
-from nmn_core.base.cache import is_cached
+from nmn_core.base.console import percent
 from nmn_core.base.files import files_in
-from nmn_core.base.printing import percent
-from nmn_core.base.registry import registry
-from nmn_core.data.pictures import open_picture
+from nmn_core.base.registry import load, registry
+from nmn_core.data.pictures import decode_picture
+from nmn_core.data.region_files import RegionFiles
 from nmn_core.data.regions import RegionSource
-from nmn_schemas import Example, ModuleSpec, NmnError, SceneGraph, cause_of
+from nmn_schemas import Example, ModuleSpec, NmnError, RegionFormatSpec, SceneGraph, cause_of
 from nmn_schemas.errors import PluginError
 from nmn_schemas.limits import MAX_QUESTION_CHARACTERS
 from nmn_schemas.program import check_program, possible_answer
 from nmn_schemas.program_text import format_step
-from nmn_schemas.words import bare_answer
+from nmn_schemas.words import answer_key, bare_answer
 
 BYTES_PER_QUESTION = 400
 Parsed = TypeVar("Parsed")
@@ -55,6 +55,12 @@ class RegionPreview(NamedTuple):
     images: int | None = None
     cache_bytes: int = 0  # that `Dataset.regions` would still write
 
+    @classmethod
+    def of(cls, source: RegionSource) -> Self:
+        """For regions that are quick to open."""
+        counts = source.counts.values()
+        return cls(source.extractor, source.feature_size, sum(counts) / len(counts), len(counts))
+
 
 class Dataset(ABC):
     """Only `splits`, `files` and `examples` are required."""
@@ -86,14 +92,8 @@ class Dataset(ABC):
         return None
 
     def preview_regions(self, splits: list[str]) -> RegionPreview | None:
-        """None without regions. A reader whose `regions` takes long overrides this, so that a mistake shows first."""
-        found: list[RegionSource | None] = []
-        if not is_cached(lambda: found.append(self.regions(splits))):
-            return RegionPreview()
-        if (source := found[0]) is None:
-            return None
-        counts = source.counts.values()
-        return RegionPreview(source.extractor, source.feature_size, sum(counts) / len(counts), len(counts))
+        """What a moment tells of the regions, so that a mistake shows before any long step. None without regions."""
+        return None if type(self).regions is Dataset.regions else RegionPreview()
 
     def estimate(self, split: str) -> int:
         """About how many questions the split has, without reading it. The plan of a training uses that."""
@@ -106,7 +106,7 @@ class Dataset(ABC):
     def picture(self, image: str) -> Image.Image | None:
         """A reader whose pictures are no files overrides this in place of `picture_file`."""
         file = self.picture_file(image)
-        return None if file is None else open_picture(file)
+        return None if file is None else decode_picture(file, image=image)[0]
 
     def unused_settings(self) -> dict[str, str]:
         """Its own settings that cannot change this data, each with the reason. Giving one is refused."""
@@ -130,7 +130,7 @@ class Dataset(ABC):
 
     def credit(self, example: Example, prediction: str) -> float:
         """From 0 to 1, for a question with several `answers`. Accuracy is its mean."""
-        return float(prediction in example.answers)
+        return float(answer_key(prediction) in map(answer_key, example.answers))
 
     def prediction_record(self, question: str, answer: str) -> dict[str, Any]:
         """One entry of the file that `nmn predict` writes."""
@@ -161,6 +161,9 @@ class Dataset(ABC):
             example.program = check_program(example.program, self.installed, self._final_types)
         if example.answer is not None:
             example.answer = self._checked_answer(example, bare_answer(example.answer))
+        example.options = tuple(map(bare_answer, example.options))
+        if example.options and example.answer not in (None, *example.options):
+            raise NmnError(f"the answer {example.answer!r} is none of its options")
         self._last_checked = example
         return example
 
@@ -181,3 +184,44 @@ class Dataset(ABC):
         if isinstance(error, TypeError | AttributeError):
             cause = f"a field is null or of the wrong kind, such as text in place of a list ({cause})"
         self.options.report(f"{where}, {record}: {cause}.")
+
+
+class FoundRegions(ABC):
+    """Region features that were found on the disk, and may not have been read yet."""
+
+    @abstractmethod
+    def open(self) -> RegionSource:
+        """It may take long the first time."""
+
+    @abstractmethod
+    def preview(self) -> RegionPreview:
+        """It takes a moment, and raises `NmnError` for files that are plainly not whole."""
+
+    @abstractmethod
+    def lacks(self, images: Collection[str]) -> bool:
+        """Whether it surely has none of these images."""
+
+
+class ReadInPlace(FoundRegions):
+    def __init__(self, source: RegionSource) -> None:
+        self.source = source
+
+    def open(self) -> RegionSource:
+        return self.source
+
+    def preview(self) -> RegionPreview:
+        return RegionPreview.of(self.source)
+
+    def lacks(self, images: Collection[str]) -> bool:
+        return self.source.counts.keys().isdisjoint(images)
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+
+def regions_in(paths: list[Path], root: Path) -> FoundRegions:
+    """Files in a format that a plugin declares, or else in our own. `root` is the dataset's folder."""
+    for spec in registry().all(RegionFormatSpec).values():
+        if spec.suffix in paths[0].suffixes:
+            return load(spec.reader)(paths, root)
+    return ReadInPlace(RegionFiles(paths))

@@ -6,9 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from nmn_core.base.files import inside
-from nmn_core.data.dataset import Dataset
+from nmn_core.data.dataset import Dataset, RegionPreview, regions_in
 from nmn_core.data.pictures import picture_path
-from nmn_core.data.region_files import open_regions
 from nmn_core.data.regions import RegionSource
 from nmn_schemas import Example, QuestionRecord, SceneGraph
 
@@ -51,7 +50,11 @@ class OwnData(Dataset):
 
     def regions(self, splits: list[str]) -> RegionSource | None:
         path = self.options.regions or self.layout.regions
-        return open_regions([path], self.root) if path.exists() else None
+        return regions_in([path], self.root).open() if path.exists() else None
+
+    def preview_regions(self, splits: list[str]) -> RegionPreview | None:
+        path = self.options.regions or self.layout.regions
+        return regions_in([path], self.root).preview() if path.exists() else None
 
     def picture_file(self, image: str) -> Path | bytes | None:
         return picture_path(self.layout.pictures, image)

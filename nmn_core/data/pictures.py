@@ -14,11 +14,13 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from nmn_core.base.console import say, track
 from nmn_core.base.file_kinds import refuse_other_kind
 from nmn_core.base.files import inside
+from nmn_core.base.process import ahead
 from nmn_schemas import NmnError, cause_of
 from nmn_schemas.limits import MAX_PICTURE_PIXELS
 
 Item = TypeVar("Item")
-PROBLEMS_SHOWN = 10
+Result = TypeVar("Result")
+StoredPicture = Path | bytes | Image.Image
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif")
 _SRGB = ImageCms.createProfile("sRGB")
 _WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
@@ -39,9 +41,9 @@ def open_picture(file: Path | bytes) -> Image.Image:
     return decode_picture(file)[0]
 
 
-def decode_picture(file: Path | bytes, side: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
+def decode_picture(file: Path | bytes, side: int | None = None, image: str = "") -> tuple[Image.Image, tuple[int, int]]:
     """The picture, and its whole upright size. A JPEG may come reduced, with a shorter side of at least `side`."""
-    name = "The picture" if isinstance(file, bytes) else file
+    name = f"The picture {image!r}" if isinstance(file, bytes) else file
     _register_heic()
     try:
         with Image.open(BytesIO(file) if isinstance(file, bytes) else file) as stored:
@@ -81,11 +83,12 @@ def as_shown(picture: Image.Image) -> Image.Image:
     alpha = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
     colours = picture.convert({"CMYK": "CMYK", "L": "L", "LA": "L"}.get(picture.mode, "RGB"))
     with suppress(ImageCms.PyCMSError):  # Viewers ignore a profile that is damaged or does not fit.
-        if profile:
+        if profile and not ImageCms.getProfileDescription(BytesIO(profile)).startswith("sRGB"):
             colours = ImageCms.profileToProfile(colours, BytesIO(profile), _SRGB, outputMode="RGB") or colours
     shown = colours.convert("RGB")
     if alpha:
-        shown = Image.composite(shown, Image.new("RGB", shown.size, "white"), alpha)
+        shown.putalpha(alpha)
+        shown = Image.alpha_composite(Image.new("RGBA", shown.size, "white"), shown).convert("RGB")
     shown.info = {}
     return shown if turn is None else shown.transpose(turn)
 
@@ -103,7 +106,7 @@ def _eight_bits(levels: np.ndarray) -> np.ndarray:
 
 def given_picture(picture: Any) -> Image.Image:
     """From a PIL image, a file's bytes, or an array of (height, width) with or without 3 or 4 channels."""
-    if isinstance(picture, bytes | bytearray):
+    if isinstance(picture, bytes | bytearray | memoryview):
         return open_picture(bytes(picture))
     if isinstance(picture, Image.Image):
         return as_shown(picture)
@@ -143,28 +146,24 @@ def image_id(name: str) -> str:
     return unicodedata.normalize("NFC", stem).strip()  # macOS stores accents apart from their letters.
 
 
-def required_picture(find: Callable[[str], Image.Image | None], image: str) -> Image.Image:
+def required_picture(find: Callable[[str], Item | None], image: str) -> Item:
     if (picture := find(image)) is None:
         raise NmnError(f"The data has no picture for the image {image!r}. Add it, or remove its questions.")
     return picture
 
 
-def picture_problems(items: Collection[Item], check: Callable[[Item], object]) -> list[str]:
-    problems = []
-    for item in track(items, "Checking pictures", len(items)):
+def read_each(items: Collection[Item], read: Callable[[Item], Result]) -> tuple[list[Result], list[str]]:
+    """What could be read of some pictures, and the problem of each other one."""
+
+    def attempt(item: Item) -> Result | NmnError:
         try:
-            check(item)
+            return read(item)
         except NmnError as error:
-            problems.append(str(error))
-    return problems
+            return error
 
-
-def check_pictures(items: Collection[Item], check: Callable[[Item], object]) -> None:
-    """Reading takes a hundredth of the time of extracting, so no bad file is left to stop a long job near its end."""
-    if problems := picture_problems(items, check):
-        listed = problems[:PROBLEMS_SHOWN] + (["..."] if len(problems) > PROBLEMS_SHOWN else [])
-        heading = f"Nothing was extracted. Mend or remove {len(problems):,} of {len(items):,} pictures:"
-        raise NmnError("\n  ".join([heading, *listed]))
+    results = list(track(ahead(attempt, items), "Checking pictures", len(items)))
+    problems = [str(each) for each in results if isinstance(each, NmnError)]
+    return [each for each in results if not isinstance(each, NmnError)], problems
 
 
 def pictures_in(folder: Path) -> dict[str, Path]:

@@ -1,6 +1,6 @@
 """Questions as columns, so that a million of them open at once and a batch is a few array lookups."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from hashlib import sha256
 from itertools import islice
@@ -13,12 +13,32 @@ from pydantic_core import from_json, to_json
 from nmn_core.base.arrays import Arrays, Blobs, spans, starts, write_arrays
 from nmn_core.base.registry import registry
 from nmn_core.base.seeds import text_hash
-from nmn_core.data.program_keys import BACK_OFFS, program_keys
-from nmn_schemas import Example, ModuleSpec, Step
+from nmn_schemas import Example, ModuleSpec, Step, normal_question
 from nmn_schemas.limits import MAX_INPUTS, MAX_SLOTS
+from nmn_schemas.program import canonical
 
+BACK_OFFS = 6
 CHUNK = 2000
 _PADDING = [[-1] * count for count in range(max(MAX_INPUTS, MAX_SLOTS) + 1)]
+
+
+def program_keys(example: Example, modules: Mapping[str, ModuleSpec]) -> list[int]:
+    """Hashes of the whole program, its last three, two and one steps, its last module, and nothing at all.
+
+    A question without a program has its text and its first words instead.
+    """
+    if example.program is None:
+        words = normal_question(example.question).split()
+        texts = [" ".join(words[:count]) for count in (len(words), 4, 3, 2, 1)]
+    else:
+        program = canonical(example.program, modules)
+        steps = [f"{step.module}[{','.join(step.arguments)}]" for step in program]
+        texts = [
+            f"{steps}{[step.inputs for step in program]}",
+            *("".join(steps[-count:]) for count in (3, 2, 1)),
+            program[-1].module,
+        ]
+    return [*map(text_hash, texts), 0]
 
 
 class Steps(NamedTuple):
@@ -42,6 +62,7 @@ class Questions:
         self.words: list[str] = list(arrays.notes["words"])
         self.digest: str = arrays.notes["digest"]  # of the whole content
         self.several_answers: bool = arrays.notes["several_answers"]
+        self.has_options: bool = arrays.notes["options"]
         self._records = Blobs(arrays)
         self.step_starts = starts(arrays["step_counts"])
 
@@ -124,7 +145,14 @@ class _Packer:
     def __init__(self) -> None:
         self.modules = registry().all(ModuleSpec)
         self.content = sha256()
-        self.notes: dict[str, Any] = {"images": {}, "answers": {}, "modules": {}, "words": {}, "several_answers": False}
+        self.notes: dict[str, Any] = {
+            "images": {},
+            "answers": {},
+            "modules": {},
+            "words": {},
+            "several_answers": False,
+            "options": False,
+        }
 
     def pack(self, examples: list[Example]) -> dict[str, np.ndarray]:
         images, answers, modules, words = (self.notes[name] for name in ("images", "answers", "modules", "words"))
@@ -147,6 +175,7 @@ class _Packer:
             for each in examples
         ]
         self.notes["several_answers"] |= any(each.answers for each in examples)
+        self.notes["options"] |= any(each.options for each in examples)
         self.content.update(b"".join(records))
         self.notes["digest"] = self.content.hexdigest()[:24]
         arguments = [

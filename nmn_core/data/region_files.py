@@ -11,9 +11,8 @@ import numpy as np
 from nmn_core.base.arrays import starts
 from nmn_core.base.file_kinds import file_kind, refuse_other_kind
 from nmn_core.base.files import atomic, check_format
-from nmn_core.base.registry import load, registry
 from nmn_core.data.regions import Regions, RegionSource
-from nmn_schemas import NmnError, RegionFormatSpec, cause_of, normal_id
+from nmn_schemas import NmnError, cause_of, normal_id
 
 REGION_FORMAT = 1
 _WANTED = "a region file of its own"
@@ -150,11 +149,3 @@ def write_regions(path: Path, extractor: str, regions: Iterable[tuple[str, Regio
         }
         # A dataset that is dropped before its file closes writes out its buffer where h5py cannot report a failure.
         columns |= {name: file.create_dataset(name, data=table) for name, table in tables.items()}
-
-
-def open_regions(paths: list[Path], root: Path) -> RegionSource:
-    """Files in a format that a plugin declares, or else in our own. `root` is the dataset's folder."""
-    for spec in registry().all(RegionFormatSpec).values():
-        if spec.suffix in paths[0].suffixes:
-            return load(spec.reader)(paths, root)
-    return RegionFiles(paths)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nmn_core.base.cache_keys import stamp
 from nmn_core.base.code_stamps import file_stamp
-from nmn_core.base.stamps import stamp
 from nmn_schemas import MAX_REGIONS, NmnError
 
 # Detectors overshoot the border a little. A box further out is in other units, or belongs to another image.
@@ -103,8 +103,8 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 class OneImage(RegionSource):
     """The regions of a picture that is being asked about."""
 
-    def __init__(self, image: str, path: Path, extractor: str, regions: Regions) -> None:
-        self.extractor, self.files, self.regions = extractor, [path], regions
+    def __init__(self, image: str, extractor: str, regions: Regions) -> None:
+        self.extractor, self.files, self.regions = extractor, [], regions
         self.counts = {image: len(regions.boxes)}
 
     def load(self, images: list[str], features: bool) -> list[Regions]:

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from nmn_core.base.registry import load, registry
 from nmn_core.base.seeds import seed_for, text_hash
-from nmn_core.data.scene_words import SceneWords, words_of
-from nmn_core.data.wording import as_question, fill_phrase
+from nmn_core.data.wording import SceneWords, as_question, fill_phrase, words_of
 from nmn_schemas import Example, ModuleSpec, ProgramBuilder, Scene, SceneObject, Slot, ValueTypeSpec
 from nmn_schemas.program import sorted_options
 

@@ -11,10 +11,16 @@ from nmn_core.data.training_set import heldout_images, synthesize
 from nmn_schemas import Example, NmnError, Scene, SceneGraph
 
 
-def synthesize_dataset(
-    data: Data, out: Path, per_image: int, seed: int, test_share: float, splits: list[str]
+def synthesize_data(
+    data: Data,
+    out: str | Path,
+    per_image: int = 20,
+    seed: int = 0,
+    test_share: float = 0.2,
+    splits: list[str] | None = None,
 ) -> dict[str, Any]:
     """Questions for the scene graphs of `splits`, as a dataset with the splits train and test, on different images."""
+    out, splits = Path(out), splits or data.train_splits
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise NmnError(f"{out} is not empty. Choose another --out.")
     scenes, source = data.scenes(*splits), data.dataset.regions(splits)

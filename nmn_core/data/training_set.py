@@ -20,7 +20,7 @@ from nmn_schemas import Example, NmnError, Ontology, Scene
 def heldout_images(images: Iterable[str], share: float, limit: int) -> list[str]:
     """They follow from the ids alone, so every seed and every model holds out the same ones."""
     ranked = sorted(images, key=lambda image: text_hash(f"heldout/{image}"))
-    return sorted(ranked[: min(limit, max(1, round(share * len(ranked))))])
+    return sorted(ranked[: min(limit, len(ranked) - 1, max(1, round(share * len(ranked))))])
 
 
 def synthesize(
@@ -47,9 +47,7 @@ class TrainingSet:
         self.scenes = data.scenes(*self.splits)
         if len(self.given.images) < 2:
             raise NmnError(f"{data.location} has one training image. Training needs two or more, to hold one out.")
-        self.heldout_images = heldout_images(
-            self.given.images, config.heldout, min(config.heldout_limit, len(self.given.images) - 1)
-        )
+        self.heldout_images = heldout_images(self.given.images, config.heldout, config.heldout_limit)
         # The dataset's questions come first, so their rows are the same with and without synthesized ones.
         self.questions = self._with_synthesized() if config.synthesize and len(self.scenes) else self.given
         self.trained_images = ~np.isin(self.questions.images, self.heldout_images)
@@ -61,14 +59,6 @@ class TrainingSet:
     def trained(self) -> list[str]:
         """The ids of the images that are not held out."""
         return list(compress(self.questions.images, self.trained_images))
-
-    def require_answers(self) -> None:
-        if (unanswered := np.flatnonzero(self.given.answer < 0)).size:
-            raise NmnError(
-                f"{self.data.location}: {unanswered.size:,} training question(s), "
-                f"such as {self.given[unanswered[0]].id!r}, "
-                "have no answer. Add the answers, or train on another split with --train-split."
-            )
 
     def announce(self, rows: np.ndarray, heldout: np.ndarray) -> None:
         synthesized = int((rows >= len(self.given)).sum())
@@ -92,7 +82,7 @@ class TrainingSet:
         if "regions" not in model_spec(config.model).reads:
             return images
         if self.data.extracts(self.splits):
-            return [image for image in images if dataset.picture(image)]
+            return [image for image in images if self.data.has_picture(image)]
         source = dataset.regions(self.splits)
         return [image for image in images if source is None or image in source.counts]
 

@@ -1,10 +1,14 @@
-"""Puts programs into English, from the phrases that modules declare."""
+"""The words of scenes, and programs put into English by the phrases that modules declare."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 
-from nmn_schemas import ModuleSpec, Program
+from nmn_schemas import ModuleSpec, Program, Scene, SceneObject
 from nmn_schemas.limits import MAX_QUESTION_CHARACTERS
+
+MOST_SCENES = 1000
 
 
 def fill_phrase(spec: ModuleSpec, arguments: Sequence[str], inputs: Sequence[str]) -> str:
@@ -25,3 +29,34 @@ def phrases_of(program: Program, modules: Mapping[str, ModuleSpec]) -> list[str]
         phrase = fill_phrase(modules[step.module], step.arguments, [phrases[source] for source in step.inputs])
         phrases.append(phrase[: MAX_QUESTION_CHARACTERS - 1])
     return phrases
+
+
+class SceneWords:
+    """The words of the scenes, each as often as it occurs, to draw wrong alternatives from."""
+
+    def __init__(self, scenes: Iterable[Scene]) -> None:
+        self.by_domain: dict[str, list[str]] = defaultdict(list)  # by domain
+        self.by_type: dict[str, list[str]] = defaultdict(list)
+        self.types: dict[str, tuple[str, ...]] = {}
+        for scene in islice(scenes, MOST_SCENES):
+            for each in [*scene.objects, scene.whole]:
+                for domain in ("name", "attribute", "attribute type", "relation") if each.name else ():
+                    self.by_domain[domain] += words_of(each, domain)
+                self.types |= each.attributes
+                for word, types in each.attributes.items():
+                    for attribute_type in types:
+                        self.by_type[attribute_type].append(word)
+
+    def like(self, word: str, domain: str) -> list[str]:
+        types = self.types.get(word) if domain == "attribute" else None
+        return self.by_type[types[0]] if types else self.by_domain[domain]
+
+
+def words_of(each: SceneObject, domain: str) -> list[str]:
+    if domain == "name":
+        return [each.name, *sorted(each.kinds)] if each.name else []
+    if domain == "attribute type":
+        return [types[0] for types in each.attributes.values() if types]
+    return (
+        list(each.attributes) if domain == "attribute" else [name for name, others in each.relations.items() if others]
+    )

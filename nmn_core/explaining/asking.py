@@ -3,20 +3,21 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from nmn_core.base.registry import registry
 from nmn_core.data.box_files import BoxFile
 from nmn_core.data.data import Data
-from nmn_core.data.pictures import image_id, open_picture
+from nmn_core.data.pictures import StoredPicture, given_picture, image_id, open_picture
 from nmn_core.data.questions import Questions
 from nmn_core.data.recipe import same_extractor
 from nmn_core.data.regions import OneImage
 from nmn_core.data.wording import as_question, phrases_of
-from nmn_core.explaining.declining import beyond_the_run, by_the_parser, impossible_answer, missing_object
-from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
-from nmn_core.explaining.interventions import Forced, intervened
+from nmn_core.explaining.declining import beyond_the_run, impossible_answer, missing_object
+from nmn_core.explaining.inspection import Forced, Inspection, illustrate, inspect_rows, intervened
 from nmn_core.features.extraction import Extraction
 from nmn_core.network.inputs import ImageSource
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
@@ -30,7 +31,7 @@ from nmn_schemas.program import check_program, sorted_options
 
 def ask(
     run: FrozenRun,
-    image: str | Path,
+    image: Any,
     question: str | None,
     program: Program | str | None,
     parser: Parser | str | Path | None,
@@ -38,7 +39,7 @@ def ask(
     boxes: Path | None = None,
     force: Forced | None = None,
 ) -> Inspection:
-    """`image` is a picture file if there is one, or else an id. The data is opened only for an id."""
+    """A text `image` is a picture file if there is one, or else an id. The data is opened only for an id."""
     if program is not None and parser is not None:
         raise NmnError("Give --parser or --program, not both: a program skips the parser.")
     if question is None and (program is None or "program" not in run.spec.reads):
@@ -46,12 +47,16 @@ def ask(
     if "program" not in run.spec.reads and (program is not None or parser is not None):
         raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no program. Leave out --parser and --program.")
     text = None if question is None else checked_question(question).capitalize()
-    path = Path(image)
-    if not path.is_file() and boxes:
-        raise NmnError(f"--boxes goes with a picture file, and there is no file {str(image)!r}.")
-    name = image_id(path.name) if path.is_file() else str(image).strip()
+    is_text = isinstance(image, str | int | Path)
+    path = Path(str(image)) if is_text and Path(str(image)).is_file() else None
+    if boxes and path is None:
+        raise NmnError(
+            "--boxes goes with a picture file" + (f", and there is no file {str(image)!r}." if is_text else ".")
+        )
+    name = image_id(path.name) if path else str(image).strip() if is_text else "picture"
+    picture = path if is_text else image if isinstance(image, bytes) else given_picture(image)
     # The image comes first: where a run cannot take it at all, asking for a parser would lead the user astray.
-    found = _picture_file(run, name, path, boxes) if path.is_file() else data_image(run, data(), name)
+    found = data_image(run, data(), name) if picture is None else _own_picture(run, name, picture, boxes)
     if program is not None:
         seen = inspect_example(run, program_example(program, name, text), found, force)
         if seen.reason:
@@ -83,7 +88,7 @@ def _from_words(
         illustrate([seen], found)
     else:
         seen = inspect_example(run, parsed, found, force)
-    seen.decline(by_the_parser(parser, example.question, program) or lacking)
+    seen.decline(parser.objection(example.question, program) or lacking)
     return seen
 
 
@@ -109,10 +114,10 @@ def inspect_example(run: FrozenRun, example: Example, found: ImageSource, force:
 
 
 def data_image(run: FrozenRun, data: Data, image: str) -> ImageSource:
-    is_name = Path(image).name == image
-    if not data.extracts(data.splits) or is_name and data.dataset.picture(image):
+    has_picture = data.has_picture(image)
+    if not data.extracts(data.splits) or has_picture:
         found = run.image_source(data, data.splits, [image])
-        if image in found.regions.counts if found.regions else is_name and found.picture(image):
+        if image in found.regions.counts if found.regions else has_picture:
             return found
     known = next(
         (
@@ -126,15 +131,15 @@ def data_image(run: FrozenRun, data: Data, image: str) -> ImageSource:
     raise NmnError(f"{image!r} is neither a picture file nor an image of {data.location}{example}.")
 
 
-def _picture_file(run: FrozenRun, image: str, path: Path, boxes: Path | None) -> ImageSource:
-    picture = open_picture(path)
+def _own_picture(run: FrozenRun, image: str, stored: StoredPicture, boxes: Path | None) -> ImageSource:
+    picture = stored if isinstance(stored, Image.Image) else open_picture(stored)
     if "regions" not in run.spec.reads:
         if boxes:
             raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no regions. Leave out --boxes.")
         return ImageSource(None, lambda _: picture)
     extraction = _extraction_of(run, boxes is not None)
-    given = BoxFile(boxes).boxes(path, picture.size) if boxes else None
-    source = OneImage(image, path, extraction.recipe.name, extraction.regions(image, picture, given))
+    given = BoxFile(boxes).boxes(stored, picture.size) if boxes and isinstance(stored, Path) else None
+    source = OneImage(image, extraction.recipe.name, extraction.regions(image, stored, given))
     run.check_regions(source, [image])
     return ImageSource(source, lambda _: picture)
 

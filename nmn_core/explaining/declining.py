@@ -9,7 +9,6 @@ from nmn_core.explaining.trace_data import TraceData
 from nmn_core.network.answers import answers_for
 from nmn_core.network.modular import ModularModel
 from nmn_core.runs.frozen_run import FrozenRun
-from nmn_core.runs.parser import Parser
 from nmn_core.runs.unsaid_words import FUNCTION_WORDS
 from nmn_core.scores.presupposition import found_above, presupposed
 from nmn_schemas import LOCAL, Example, Program, has_words, question_tokens, suggest
@@ -21,7 +20,7 @@ def beyond_the_run(run: FrozenRun, example: Example) -> str | None:
     if "program" not in run.spec.reads or not example.program:
         return _unknown_token(run, example.question)
     last = example.program[-1]
-    spec, answers = run.model.blueprint.modules[last.module], answers_for(run.vocabulary, example.program)
+    spec, answers = run.model.blueprint.modules[last.module], answers_for(run.vocabulary, example)
     for word in (word for step in example.program for word in step.arguments):
         if not _knows(run, word):
             return f"this run has never met the word {word!r}. {suggest(word, run.vocabulary.words)}".rstrip(" .")
@@ -55,14 +54,6 @@ def _unknown_token(run: FrozenRun, question: str) -> str | None:
     for word in question_tokens(question) if "tokens" in run.spec.reads else ():
         if word not in known and word not in FUNCTION_WORDS and has_words(word):
             return f"this run has never met the word {word!r}. {suggest(word, known)}".rstrip(" .")
-    return None
-
-
-def by_the_parser(parser: Parser, question: str, program: Program) -> str | None:
-    if reason := parser.decline(question, program):
-        return reason
-    if words := parser.left_out(question, program):
-        return "the program leaves out " + " and ".join(f'"{word}"' for word in words)
     return None
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from nmn_core.base.console import progress
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
-from nmn_core.data.splits import split_questions
 from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
 from nmn_core.explaining.trace_files import save_traces
 from nmn_core.explaining.trace_page import notebook_html
@@ -74,7 +73,7 @@ def explain(
         rows, where = np.arange(len(examples)), "named by id"
     else:
         split = data.scored_split(split)
-        examples, splits, rows = split_questions(data, split, run.images.heldout)
+        examples, splits, rows = data.split_questions(split, run.images.heldout)
         where = f"of the split {split}"
     if wrong and (examples.answer[rows] < 0).all():
         raise NmnError(f"The questions {where} have no answers, so none can be told wrong. Leave out --wrong.")
@@ -200,7 +199,7 @@ def _named(run: FrozenRun, data: Data, split: str | None, ids: Sequence[str]) ->
     searched: list[str] = []
     for place in places:
         if place:
-            table, splits, _ = split_questions(data, place, run.images.heldout)
+            table, splits, _ = data.split_questions(place, run.images.heldout)
         else:
             table, splits = data.questions(*data.train_splits), data.train_splits
         searched += splits

@@ -1,10 +1,12 @@
-"""Runs questions and keeps every step's value."""
+"""Runs questions and keeps every step's value, also with some steps forced."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nmn_core.base.arrays import starts
@@ -18,14 +20,12 @@ from nmn_core.network.values import Display, ValueType
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.scores.prediction import run_batches, step_values
 from nmn_core.teaching.guide import Guide
+from nmn_schemas import NmnError, cause_of
 
 TOP_ANSWERS = 5
-
-
 LEAST_SHARE = 0.005
-
-
 PICTURE_SIDE = 640
+Forced = Mapping[int, Any]  # by a step's number in the trace, which counts from 1
 
 
 class Inspection(TraceData):
@@ -55,7 +55,7 @@ def inspect_rows(
         bounds = starts(inputs.questions.step_counts[batch.rows]).tolist()
         for index, row in enumerate(batch.rows):
             example = inputs.questions[row]
-            words = answers_for(run.vocabulary, example.program)
+            words = answers_for(run.vocabulary, example)
             count = int(batch.regions.mask[index].sum()) if batch.regions else 0
             boxes = batch.regions.boxes[index, :count].cpu().numpy() if batch.regions else None
             shares = top.values[index].tolist()
@@ -116,3 +116,51 @@ def illustrate(inspections: Sequence[Inspection], image_source: ImageSource) -> 
             labels = [f"{kind} {name}".strip() if name else "" for name, kind in regions.labels or ()]
         for each in sharing:
             each.picture, each.size, each.labels = picture, size, labels
+
+
+def intervened(run: FrozenRun, inputs: Inputs, plain: Inspection, force: Forced) -> Inspection:
+    """The one question of `inputs` again. `plain` is its trace without them, which gives each value's shape."""
+    if not plain.steps:
+        raise NmnError(f"The model {run.spec.name!r} of {run.path} has no steps to force.")
+    values = {}
+    for number, given in force.items():
+        if not isinstance(number, int) or not 1 <= number <= len(plain.steps):
+            raise NmnError(
+                f"There is no step {number!r} to force. The trace numbers them from 1 to {len(plain.steps)}."
+            )
+        step = plain.steps[number - 1]
+        try:
+            values[number - 1] = _value(run, step, given, answers_for(run.vocabulary, plain.example))
+        except (ValueError, RuntimeError, TypeError) as error:
+            raise NmnError(
+                f"Step {number}, {step.call}, cannot be forced to {given!r}: {cause_of(error).rstrip(' .')}."
+            ) from error
+    collate = run.model.collate(inputs)
+
+    def make(rows: np.ndarray) -> Batch:
+        batch = collate(rows)
+        assert batch.schedule
+        batch.interventions = {
+            place: values[step] for place, step in enumerate(batch.schedule.order.tolist()) if step in values
+        }
+        return batch
+
+    seen = next(inspect_rows(run, inputs, np.arange(1), make=make))
+    for place in values:
+        seen.steps[place].forced = True
+    return seen
+
+
+def _value(run: FrozenRun, step: InspectedStep, given: Any, answers: list[str]) -> Tensor:
+    """A tensor, an array or a list of floats is the value itself. Anything else is read as `--force` reads it."""
+    handler = run.model.blueprint.types[step.type]
+    listed = isinstance(given, list | tuple | set | frozenset)
+    if isinstance(given, Tensor | np.ndarray) or listed and any(isinstance(each, float) for each in given):
+        value = torch.as_tensor(given).float().cpu()
+    else:
+        value = handler.parse(",".join(map(str, given)) if listed else str(given).strip(), step.value, answers)
+    if value.shape != step.value.shape:
+        raise ValueError(f"its value has the shape {tuple(step.value.shape)}")
+    if not handler.logits(value[None]).isfinite().all():
+        raise ValueError(f"that is out of the range of {step.type}")
+    return value

@@ -11,6 +11,7 @@ from nmn_core.scores.blame import DETECTOR
 from nmn_schemas import Example, Program, Step, format_program
 from nmn_schemas.errors import sentence
 from nmn_schemas.program_text import format_step
+from nmn_schemas.words import answer_key
 
 
 @dataclass
@@ -47,7 +48,10 @@ class TraceData:
 
     @property
     def right(self) -> bool | None:
-        return None if self.example.answer is None else self.answer in (self.example.answer, *self.example.answers)
+        if self.example.answer is None:
+            return None
+        true = (self.example.answer, *self.example.answers)
+        return self.answer is not None and answer_key(self.answer) in map(answer_key, true)
 
     @property
     def outcome(self) -> str:

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from nmn_core.base.files import atomic, write_text
 from nmn_core.explaining.trace_data import TraceData
-from nmn_core.explaining.trace_page import page_html
+from nmn_core.explaining.trace_page import CREATOR, page_html
 from nmn_schemas import NmnError
 
 PAGES, FIGURES = (".html", ".htm"), (".png", ".pdf", ".svg")
-# Stored in each file's metadata, so that drawing again replaces our own output and nothing else.
-CREATOR = "nmn-toolkit trace renderer"
 
 
 def is_figure(path: Path) -> bool:
@@ -27,7 +25,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
 def save_traces(path: Path, inspections: Sequence[TraceData], title: str, selection: str, overwrite: bool) -> None:
     check_destination(path, overwrite)
     if not is_figure(path):
-        write_text(path, page_html(inspections, title, selection, CREATOR))
+        write_text(path, page_html(inspections, title, selection))
     elif len(inspections) == 1:
         from nmn_core.explaining.trace_figure import write_figure
 

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nmn_core.data.regions import overlaps
 from nmn_core.explaining.trace_data import TraceData
 from nmn_core.network.values import Display
 
 TO_BLAME = "to blame"
 FAINTEST = 0.04
 NUMBER_GAP = 0.8  # after a number, in figures, so that two never read as one
+MOSTLY = 0.4  # intersection over union
 MOST_OUTLINED = 8
 FADING = 0.62  # towards white, of what a step does not attend to
 # Told apart with any kind of colour blindness.
@@ -88,11 +90,22 @@ class Panel:
         return boxes[-MOST_OUTLINED:] if on_picture else boxes
 
     def readable(self) -> list[Shade]:
-        """The boxes whose value can be pointed at, the largest first, so that none lies under a larger one."""
-        shaded: dict[int | None, Shade] = {each.region: each for each in self.shades or () if each.region is not None}
-        true = [shaded.get(each.region, each._replace(share=self.share_of(each))) for each in self.truths or ()]
-        boxes = dict.fromkeys([*shaded.values(), *true])
-        return sorted(boxes, key=lambda each: (each.box[0] - each.box[2]) * (each.box[3] - each.box[1]))
+        """The boxes whose value can be pointed at, from the lowest to the topmost.
+
+        Those that the captions speak of lie above the faint ones. Among them a smaller box lies above a larger one, so
+        that both can be reached, unless it is weaker and would cover most of it.
+        """
+        shaded = {each.region: each for each in self.shades or () if each.region is not None}
+        true = [shaded.get(each.region or 0, each._replace(share=self.share_of(each))) for each in self.truths or ()]
+        boxes = sorted(dict.fromkeys([*shaded.values(), *true]), key=lambda each: -each.share)
+        corners = np.array([each.box for each in boxes]).reshape(-1, 4)
+        areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
+        covering = overlaps(corners, corners) > MOSTLY
+        for place in range(len(boxes)):
+            areas[place] = areas[:place][covering[place, :place]].max(initial=areas[place])
+        named = self.display.named_regions
+        is_marked = [each.share > 0.5 or each.region in named or each in true for each in boxes]
+        return [boxes[at] for at in sorted(range(len(boxes)), key=lambda at: (is_marked[at], -areas[at], -at))]
 
     def share_of(self, shade: Shade) -> float:
         return self.display.regions[shade.region] if self.display.regions and shade.region is not None else 0.0
@@ -149,6 +162,10 @@ def lay_out(inspection: TraceData) -> TraceLayout:
     panels, edges = _graph(inspection)
     if not panels:
         panels = [Panel(0, 0, "Answer", Display("", bars=inspection.answers))]
+    if inspection.reason:
+        # A bar would read as an answer.
+        guess = f" Its best guess would have been {inspection.answers[0][0]}." if inspection.answers else ""
+        panels[-1].display, panels[-1].tag = Display(f"No answer.{guess}"), panels[-1].tag or "declined"
     if not any(each.has_picture for each in panels) and (inspection.picture or inspection.boxes is not None):
         for each in panels:
             each.column += 1

@@ -13,8 +13,11 @@ from PIL import Image
 from nmn_core.base.cache import digest
 from nmn_core.explaining import trace_layout
 from nmn_core.explaining.trace_data import TraceData
+from nmn_core.scores.tables import Table
 from nmn_schemas import format_program
 
+# Stored in each file's metadata, so that drawing again replaces our own output and nothing else.
+CREATOR = "nmn-toolkit trace renderer"
 LOSSLESS_SIDE = 256  # Pictures this small are drawings, whose edges JPEG would smear.
 PIXELATED_SIDE = 100
 
@@ -29,7 +32,11 @@ class Backdrop(NamedTuple):
 
 
 def page_html(
-    inspections: Sequence[TraceData], title: str, selection: str, creator: str, sides: Sequence[str] = ()
+    inspections: Sequence[TraceData],
+    title: str,
+    selection: str,
+    sides: Sequence[str] = (),
+    tables: Sequence[Table] = (),
 ) -> str:
     uses = Counter(name for each in inspections for name in {step.step.module for step in each.steps})
     blames = Counter(each.culprit for each in inspections if each.culprit)
@@ -41,7 +48,8 @@ def page_html(
             sides=sides,
             linked=True,
             selection=selection,
-            creator=creator,
+            creator=CREATOR,
+            tables=tables,
             verdicts=Counter(each.right for each in inspections),
             uses=sorted(uses.items()),
             blames=blames.most_common(),
@@ -57,7 +65,13 @@ def notebook_html(inspections: Sequence[TraceData]) -> str:
 
 def _traces(inspections: Sequence[TraceData]) -> dict[str, Any]:
     firsts = {each.example.image: each for each in reversed(inspections)}
-    return {"inspections": inspections, "backdrops": {image: _backdrop(each) for image, each in firsts.items()}}
+    layouts = list(map(trace_layout.lay_out, inspections))
+    return {
+        "inspections": inspections,
+        "layouts": layouts,
+        "panels": [panel for layout in layouts for panel in layout.panels],
+        "backdrops": {image: _backdrop(each) for image, each in firsts.items()},
+    }
 
 
 def _backdrop(inspection: TraceData) -> Backdrop:
@@ -85,7 +99,6 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        lay_out=trace_layout.lay_out,
         blame_note=trace_layout.blame_note,
         colors=trace_layout.COLORS,
         fading=trace_layout.FADING,
@@ -95,7 +108,9 @@ def _templates() -> Environment:
     return templates
 
 
-def pairs_html(sides: Sequence[Sequence[TraceData]], names: Sequence[str], selection: str, creator: str) -> str:
-    """Two runs' traces of the same questions, side by side."""
+def pairs_html(
+    sides: Sequence[Sequence[TraceData]], names: Sequence[str], selection: str, tables: Sequence[Table]
+) -> str:
+    """Two runs' traces of the same questions, side by side, under the `tables` of their scores."""
     paired = [each for pair in zip(*sides, strict=True) for each in pair]
-    return page_html(paired, " and ".join(names), selection, creator, names)
+    return page_html(paired, " and ".join(names), selection, names, tables)

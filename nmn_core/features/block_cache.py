@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from math import prod
 from pathlib import Path
 
@@ -10,8 +9,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from nmn_core.base.arrays import Arrays, ArrayShapes, RowWriter, allocate
-from nmn_core.base.cache import growing, require_no_looking, reserve, seal
-from nmn_core.base.code_stamps import file_stamp
+from nmn_core.base.cache import Entry, reserve
 from nmn_core.base.console import progress
 from nmn_core.base.files import remove, writing
 
@@ -20,13 +18,18 @@ Block = dict[str, tuple[int, np.ndarray]]  # name -> first row, rows
 
 
 def fill_blocks(
-    what: str, key: object, layout: ArrayShapes, count: int, per_block: int, compute: Callable[[int, int], Block]
+    what: str,
+    entry: Entry | None,
+    layout: ArrayShapes,
+    count: int,
+    per_block: int,
+    compute: Callable[[int, int], Block],
 ) -> Arrays:
     """Computes the blocks that the file lacks. Every process that wants it helps, and a killed one loses one block.
 
-    Without a `key`, all rows are computed at once, in memory.
+    Without an `entry`, all rows are computed at once, in memory.
     """
-    if key is None:
+    if entry is None:
         return Arrays({name: rows for name, (_, rows) in compute(0, count).items()}, {})
     blocks = -(-count // per_block)
 
@@ -35,17 +38,15 @@ def fill_blocks(
         reserve(size, what, ", or encode on the fly with --set cache_features=false")
         allocate(path, {**layout, "done": ((blocks,), np.uint8)}, {})
 
-    entry = partial(growing, f"{what}.h5", [key, file_stamp(compute)], create)
-    path = entry()
+    path = entry.get(create, finished=False)
     try:
         done = Arrays.open(path)["done"]
     except (OSError, KeyError, ValueError):
         remove(path)  # It was damaged while it was being filled, so no seal could show that.
-        done = Arrays.open(entry())["done"]
+        done = Arrays.open(entry.get(create, finished=False))["done"]
     if done.all():
-        seal(path)
+        entry.finish()
         return Arrays.open(path)
-    require_no_looking()
     with writing(path), path.open("rb+") as file, progress(f"Caching {what}", blocks, int(done.sum())) as advance:
         writer = RowWriter(path, file)
         for wait in (False, True):
@@ -66,5 +67,5 @@ def fill_blocks(
                         writer.write("done", block, np.ones(1, np.uint8))
                         file.flush()
                         advance(1)
-    seal(path)
+    entry.finish()
     return Arrays.open(path)

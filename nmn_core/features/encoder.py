@@ -1,9 +1,9 @@
-"""The interface of a feature backend's frozen encoder."""
+"""The interface of a feature backend's frozen encoder, and the standardisation of a detector's features."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,8 +12,24 @@ from torch import Tensor
 from nmn_core.base.hardware import Hardware
 from nmn_core.data.questions import Questions
 from nmn_core.data.regions import Regions, RegionSource
-from nmn_core.features.scaling import Scaling
 from nmn_schemas import NmnError
+
+SCALING_IMAGES = 512
+
+
+class Scaling(NamedTuple):
+    """Standardises a detector's features."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, source: RegionSource, images: list[str]) -> Self:
+        sample = images[:: max(1, len(images) // SCALING_IMAGES)]
+        features = np.concatenate([each.features for each in source.read(sample)], dtype=np.float32)
+        spread = features.std(axis=0)
+        # The mean spread keeps a feature that barely varies from being blown up.
+        return cls(features.mean(axis=0), 1 / np.sqrt((spread**2 + np.mean(spread**2)) / 2 + 1e-12))
 
 
 class Embedding(NamedTuple):

@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 
 from nmn_core.base.arrays import Arrays, ArrayShapes, spans, starts
+from nmn_core.base.cache import Entry
+from nmn_core.data.fingerprints import region_digest
 from nmn_core.data.questions import Questions
 from nmn_core.data.regions import RegionSource
 from nmn_core.features.block_cache import Block, fill_blocks
+from nmn_core.features.encoder import Scaling
 from nmn_core.features.features import Features
-from nmn_core.features.scaling import Scaling
 
+REVISION = 1  # Raise it if a change to the core changes what these stores hold. A test pins their numbers.
 IMAGES_PER_BLOCK = 256
 QUESTIONS_PER_BLOCK = 1024
 
@@ -39,8 +42,13 @@ class ImageStore:
                 block["features"] = (self.starts[first], _with_corners(features, boxes))
             return block
 
-        key = [source.key, images, scaling and [each.tolist() for each in scaling]] if on_disk else None
-        self.arrays = fill_blocks("regions", key, layout, len(images), IMAGES_PER_BLOCK, compute)
+        entry = self.entry(images, source, scaling) if on_disk else None
+        self.arrays = fill_blocks("regions", entry, layout, len(images), IMAGES_PER_BLOCK, compute)
+
+    @staticmethod
+    def entry(images: list[str], source: RegionSource, scaling: Scaling | None) -> Entry:
+        numbers = scaling and [each.tolist() for each in scaling]
+        return Entry("regions.h5", [REVISION, region_digest(source, images), numbers])
 
 
 class TextStore:
@@ -76,8 +84,13 @@ class TextStore:
                 block["features"] = (regions[first], _with_corners(encoded.regions, boxes))
             return block
 
-        key = [features.key, questions.digest, source and source.key] if on_disk else None
-        self.arrays = fill_blocks("encodings", key, layout, len(order), QUESTIONS_PER_BLOCK, compute)
+        entry = self.entry(questions, features, source) if on_disk else None
+        self.arrays = fill_blocks("encodings", entry, layout, len(order), QUESTIONS_PER_BLOCK, compute)
+
+    @staticmethod
+    def entry(questions: Questions, features: Features, source: RegionSource | None) -> Entry:
+        regions = source and region_digest(source, questions.images)
+        return Entry("encodings.h5", [REVISION, features.key, questions.digest, regions])
 
     def argument_rows(self, rows: np.ndarray) -> np.ndarray:
         return spans(self.argument_starts[rows], self.argument_counts[rows])
@@ -103,11 +116,13 @@ def _with_corners(features: Tensor, boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([to_bits(features), to_bits(torch.from_numpy(boxes))], axis=1)
 
 
-def picture_store(images: list[str], read: Callable[[str], np.ndarray], size: tuple[int, int], key: object) -> Arrays:
+def picture_store(
+    images: list[str], read: Callable[[str], np.ndarray], size: tuple[int, int], entry: Entry | None
+) -> Arrays:
     """Pictures as (images, 3, height, width) bytes."""
 
     def compute(first: int, last: int) -> Block:
         return {"pixels": (first, np.stack([read(image) for image in images[first:last]]))}
 
     layout = {"pixels": ((len(images), 3, size[1], size[0]), np.uint8)}
-    return fill_blocks("pictures", key and [key, images, size], layout, len(images), IMAGES_PER_BLOCK, compute)
+    return fill_blocks("pictures", entry, layout, len(images), IMAGES_PER_BLOCK, compute)

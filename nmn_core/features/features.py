@@ -13,19 +13,21 @@ from torch import Tensor
 from torch.nn import functional
 
 from nmn_core.base.arrays import starts
-from nmn_core.base.cache import cached, require_no_looking
+from nmn_core.base.cache import Entry
+from nmn_core.base.cache_keys import stamp
 from nmn_core.base.code_stamps import code_stamp
 from nmn_core.base.console import say
 from nmn_core.base.files import content_hash, files_in
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import load
 from nmn_core.base.seeds import seeded
-from nmn_core.base.stamps import stamp
+from nmn_core.data.fingerprints import region_digest
 from nmn_core.data.regions import Regions
 from nmn_core.features.encoder import Corpus, Encoder, EncoderPreview
 from nmn_core.features.pretrained import loading
 from nmn_schemas import LOCAL, Example, FeatureSpec, NmnError, normal_question
 
+REVISION = 1  # Raise it if a change to the core changes the vectors, or what a local encoder learns from.
 PROBE = "what is to the left of the small red thing"
 WORDS_AT_ONCE = 1024
 
@@ -45,7 +47,8 @@ class Features:
         # A local encoder is copied into each run, so its content identifies it, and not its place.
         files = sorted(filter(Path.is_file, path.rglob("*"))) if name == LOCAL else []
         identity = list(map(content_hash, files)) or [stamp([path])]
-        self.key = [spec.name, code_stamp(spec.encoder), identity, settings, hardware.precision, hardware.device.type]
+        computed_on = [hardware.precision, hardware.device.type]
+        self.key = [REVISION, spec.name, code_stamp(spec.encoder), identity, settings, computed_on]
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -76,7 +79,10 @@ class Features:
             with path.open("wb") as file:
                 np.save(file, embed())
 
-        return torch.from_numpy(np.load(cached("words.npy", [self.key, words], write)) if keep else embed())
+        return torch.from_numpy(np.load(self.words_entry(words).get(write)) if keep else embed())
+
+    def words_entry(self, words: list[str]) -> Entry:
+        return Entry("words.npy", [self.key, words])
 
     @cached_property
     def probe(self) -> Tensor:
@@ -137,13 +143,15 @@ def pretrained_encoder(spec: FeatureSpec, corpus: Corpus, settings: Any, hardwar
         with seeded("encoder"):
             load(spec.encoder).pretrain(folder, corpus, settings, hardware)
 
-    rows = hashlib.sha256(corpus.rows.tobytes()).hexdigest()
-    regions = corpus.regions.key if corpus.regions and spec.cross_modal else None
-    key = [spec.name, code_stamp(spec.encoder), settings, corpus.questions.digest, rows, regions, hardware.precision]
-    if hardware.processes == 1:
-        return cached("encoder", key, pretrain)
-    require_no_looking()
-    return _from_the_first(cached("encoder", key, pretrain) if hardware.is_main else None, hardware)
+    folder = local_encoder_entry(spec, corpus, settings, hardware).get(pretrain) if hardware.is_main else None
+    return folder if folder and hardware.processes == 1 else _from_the_first(folder, hardware)
+
+
+def local_encoder_entry(spec: FeatureSpec, corpus: Corpus, settings: Any, hardware: Hardware) -> Entry:
+    questions = [corpus.questions.digest, hashlib.sha256(corpus.rows.tobytes()).hexdigest()]
+    regions = region_digest(corpus.regions, corpus.questions.images) if corpus.regions and spec.cross_modal else None
+    code = [REVISION, spec.name, code_stamp(spec.encoder)]
+    return Entry("encoder", [code, settings, questions, regions, hardware.precision])
 
 
 def _from_the_first(folder: Path | None, hardware: Hardware) -> Path:
@@ -156,7 +164,7 @@ def _from_the_first(folder: Path | None, hardware: Hardware) -> Path:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             (copy / name).write_bytes(content)
 
-    return folder or cached("encoder", [hashlib.sha256(each).hexdigest() for each in files.values()], write)
+    return folder or Entry("encoder", [hashlib.sha256(each).hexdigest() for each in files.values()]).get(write)
 
 
 def _loading(spec: FeatureSpec, name: str) -> AbstractContextManager[None]:

@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from nmn_core.base.cache import cached, reserve
+from nmn_core.base.cache import Entry, reserve
+from nmn_core.base.cache_keys import stamp
 from nmn_core.base.file_kinds import refuse_other_kind
-from nmn_core.base.stamps import stamp
 from nmn_schemas import NmnError
 
 PICKLED_WEIGHTS = "pytorch_model*.bin*"
@@ -26,7 +26,11 @@ def converted(folder: Path, files: list[Path]) -> Path:
         tensors = {name: tensor for file in files for name, tensor in _tensors(file).items()}
         save_file(tensors, target / "model.safetensors", {"format": "pt"})
 
-    return cached("weights", stamp([folder / "config.json", *files]), write)
+    return converted_entry(folder, files).get(write)
+
+
+def converted_entry(folder: Path, files: list[Path]) -> Entry:
+    return Entry("weights", stamp([folder / "config.json", *files]))
 
 
 def _tensors(file: Path) -> dict[str, Tensor]:

@@ -9,16 +9,17 @@ from typing import Any, Self
 
 from safetensors import SafetensorError
 
-from nmn_core.base.cache import cached, digest, is_cached
+from nmn_core.base.cache import Entry, digest
+from nmn_core.base.cache_keys import stamp
 from nmn_core.base.console import say
 from nmn_core.base.files import NoRoomError, content_hash
 from nmn_core.base.hardware import Hardware
-from nmn_core.base.stamps import stamp
-from nmn_core.features.pickled_weights import PICKLED_WEIGHTS, converted
+from nmn_core.features.pickled_weights import PICKLED_WEIGHTS, converted, converted_entry
 from nmn_schemas import NmnError, cause_of
 
 _DESCRIPTIONS = ["*config.json", "tokenizer*", "vocab.*", "merges.txt", "*.model", "special_tokens_map.json"]
 OTHER_WEIGHTS = (".h5", ".msgpack", ".onnx", ".pth", ".pt", ".ckpt", ".bin", ".safetensors")
+HUB_SECONDS = 10
 _SAFE_WEIGHTS = "model*.safetensors*"
 
 
@@ -30,19 +31,22 @@ def loading(what: str, name: str, remedy: str) -> Iterator[None]:
     except NoRoomError:
         raise
     except (NmnError, OSError, ValueError) as error:
-        raise NmnError(f"{what} {name!r} cannot be loaded: {_cause(error)}. {remedy}") from error
+        raise NmnError(f"{what} {name!r} cannot be loaded: {cause_of(error).rstrip('.')}. {remedy}") from error
 
 
-def _cause(error: Exception) -> str:
-    if not type(error).__module__.startswith("huggingface_hub"):
-        return cause_of(error).rstrip(".")
-    # The hub's own messages run to paragraphs.
+def _hub_cause(error: Exception) -> str:
+    """The hub's own messages run to paragraphs."""
     answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
     if answer is not None:
         return f"it is not a path here, and the model hub answered {answer.status_code}"
-    if isinstance(error, OSError):
-        return "it is not a path here, and the model hub cannot be reached"
-    return "it is neither a path here nor a name on the model hub"
+    if type(error).__name__ == "HFValidationError":
+        return "it is neither a path here nor a name on the model hub"
+    return f"it is not a path here, and the model hub cannot be reached ({cause_of(error)[:80].rstrip('.')})"
+
+
+def _receipt(folder: Path) -> Entry:
+    """It exists once the hub has confirmed that the folder lacks nothing."""
+    return Entry("downloaded.txt", [str(folder), sorted(path.name for path in folder.iterdir())])
 
 
 def quiet_transformers() -> Any:
@@ -67,7 +71,7 @@ class Pretrained:
     def config(self) -> dict[str, Any]:
         """Its config.json. No weights are downloaded for this."""
         with self.loading():
-            file = self._folder(["config.json"], "config.json") / "config.json"
+            file = (self._copy_here(["config.json"], "config.json") or self._download(["config.json"])) / "config.json"
             if not file.is_file():
                 raise NmnError("it is not a folder with a config.json")
             return json.loads(file.read_bytes(), object_hook=_without_code)
@@ -85,29 +89,41 @@ class Pretrained:
         with self.loading():
             for weights in (_SAFE_WEIGHTS, PICKLED_WEIGHTS):
                 if folder := self._copy_here([*_DESCRIPTIONS, weights], weights):
-                    return folder
+                    return self._completed(folder, [*_DESCRIPTIONS, weights])
             say(f"Downloading {self.name} from the model hub")
-            folder = self._folder([*_DESCRIPTIONS, _SAFE_WEIGHTS], _SAFE_WEIGHTS)
-            return folder if any(folder.glob(_SAFE_WEIGHTS)) else self._folder([PICKLED_WEIGHTS], PICKLED_WEIGHTS)
+            folder = self._download([*_DESCRIPTIONS, _SAFE_WEIGHTS])
+            return folder if any(folder.glob(_SAFE_WEIGHTS)) else self._download([PICKLED_WEIGHTS])
+
+    def _completed(self, folder: Path, patterns: list[str]) -> Path:
+        """Another program may have fetched only some of its files, so the hub is asked once for the rest."""
+        if not Path(self.name).expanduser().exists() and not _receipt(folder).exists:
+            with suppress(NmnError):  # Without a network, what is here may well do.
+                self._download(patterns, revision=folder.name)
+        return folder
+
+    def _download(self, patterns: list[str], revision: str | None = None) -> Path:
+        from huggingface_hub import HfApi, snapshot_download
+
+        try:
+            HfApi().model_info(self.name, timeout=HUB_SECONDS)  # Unlike the download, this fails without a network.
+            folder = Path(snapshot_download(self.name, revision=revision, allow_patterns=patterns))
+        except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
+            raise NmnError(_hub_cause(error)) from error
+        if patterns != ["config.json"]:
+            _receipt(folder).get(Path.touch)
+        return folder
 
     def _copy_here(self, patterns: list[str], needed: str) -> Path | None:
         """It needs no network."""
         if (folder := Path(self.name).expanduser()).exists():
             return folder
         from huggingface_hub import snapshot_download
-        from huggingface_hub.errors import LocalEntryNotFoundError
+        from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
-        with suppress(LocalEntryNotFoundError):
+        with suppress(LocalEntryNotFoundError, HFValidationError):
             folder = Path(snapshot_download(self.name, allow_patterns=patterns, local_files_only=True))
             return folder if any(folder.glob(needed)) else None
         return None
-
-    def _folder(self, patterns: list[str], needed: str) -> Path:
-        if folder := self._copy_here(patterns, needed):
-            return folder
-        from huggingface_hub import snapshot_download
-
-        return Path(snapshot_download(self.name, allow_patterns=patterns))
 
     @cached_property
     def weights(self) -> list[Path]:
@@ -124,10 +140,17 @@ class Pretrained:
     @property
     def conversion_bytes(self) -> int:
         """What loading it would still write to the cache."""
-        return 0 if is_cached(self._safe_folder) else sum(file.stat().st_size for file in self.weights)
+        is_ready = self.weights[0].suffix == ".safetensors" or converted_entry(self.path, self.weights).exists
+        return 0 if is_ready else sum(file.stat().st_size for file in self.weights)
 
-    def _safe_folder(self) -> Path:
-        return self.path if self.weights[0].suffix == ".safetensors" else converted(self.path, self.weights)
+    @cached_property
+    def safe_weights(self) -> list[Path]:
+        """Its safetensors files. Torch's are converted into the cache first."""
+        files = self.weights
+        with self.loading():
+            if (self.path / "adapter_config.json").exists():
+                raise NmnError("it holds an adapter, which names another model to load")
+            return files if files[0].suffix == ".safetensors" else [converted(self.path, files) / "model.safetensors"]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -135,9 +158,9 @@ class Pretrained:
         files = self.weights
 
         def write(path: Path) -> None:
-            path.write_text(digest(list(map(content_hash, files)))[:8], encoding="utf-8")
+            path.write_text(digest(list(map(_sha256, files)))[:8], encoding="utf-8")
 
-        return cached("fingerprint.txt", stamp(files), write).read_text(encoding="utf-8")
+        return Entry("fingerprint.txt", stamp(files)).get(write).read_text(encoding="utf-8")
 
     def is_copy_of(self, name: str) -> bool:
         """Whether its weights are those of this model in the hub's cache here."""
@@ -154,11 +177,8 @@ class Pretrained:
         """
         kind = getattr(quiet_transformers(), architecture)
         self.require(kind.config_class.model_type)
-        _ = self.weights  # Its errors are worded already.
+        folder = self.safe_weights[0].parent
         with self.loading():
-            if (self.path / "adapter_config.json").exists():
-                raise NmnError("it holds an adapter, which names another model to load")
-            folder = self._safe_folder()
             for index in folder.glob("model*.index.json"):
                 json.loads(index.read_bytes(), object_hook=_without_code)
             try:
@@ -180,3 +200,9 @@ def _without_code(fields: dict[str, Any]) -> dict[str, Any]:
         if kernel or pickled or key in ("quantization_config", "transformers_weights", "configuration_files"):
             raise NmnError(f"its files set {key}, which can make transformers load code")
     return fields
+
+
+def _sha256(file: Path) -> str:
+    """The hub's cache names a large file by that, which saves reading it."""
+    blob = file.resolve()
+    return blob.name if blob.parent.name == "blobs" and len(blob.name) == 64 else content_hash(file)

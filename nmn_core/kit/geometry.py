@@ -1,13 +1,34 @@
-"""What neural bodies read from boxes: overlaps, and the relation between two regions."""
+"""What neural bodies read from boxes: positions, overlaps, and the relation between two regions."""
 
 import torch
 from torch import Tensor, nn
 
-from nmn_core.network.geometry import POSITION_SIZE, Place
-from nmn_core.network.layers import Readout, RegionCall, RegionParts
-from nmn_core.network.products import in_float32
+from nmn_core.network.layers import Projection, Readout, RegionCall, RegionParts
+from nmn_core.network.products import in_float32, linear
 
+GEOMETRY_WIDTH = 32
+POSITION_SIZE = 8
 RELATION_SIZE = 12
+
+
+def positions(boxes: Tensor) -> Tensor:
+    """(..., POSITION_SIZE): centre, side of the image, size and log size."""
+    centres, sides = boxes[..., :2] + boxes[..., 2:] - 1, boxes[..., 2:] - boxes[..., :2]
+    return torch.cat([2 * centres, (8 * centres).tanh(), 2 * sides, (sides + 0.01).log() + 1.5], dim=-1)
+
+
+class Place(nn.Module):
+    """w·(x ⊙ Pᵢ), where Pᵢ projects region i's box alone. Among 2,048 features, four corners would be lost."""
+
+    def __init__(self, text_size: int, size: int) -> None:
+        super().__init__()
+        self.text = nn.Linear(text_size, GEOMETRY_WIDTH)
+        self.boxes = Projection(size, GEOMETRY_WIDTH)
+
+    def forward(self, text: Tensor, geometry: Tensor) -> Tensor:
+        """(..., calls, text size) and (calls, regions, size) to (..., calls, regions) logits."""
+        x = linear(text, self.text.weight, self.text.bias)
+        return (self.boxes(geometry) * x[..., None, :]).sum(dim=-1, dtype=torch.float32)
 
 
 def box_overlaps(boxes: Tensor) -> Tensor:

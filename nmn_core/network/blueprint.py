@@ -7,7 +7,7 @@ from typing import Any
 from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import settings_of
-from nmn_core.features.extractor import Extractor
+from nmn_core.features.extraction import Extractor
 from nmn_core.network.matching import Matcher
 from nmn_core.network.values import ValueType
 from nmn_schemas import MatcherSpec, ModuleSpec, RunConfig, ValueTypeSpec, Vocabulary

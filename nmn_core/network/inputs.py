@@ -10,13 +10,15 @@ from PIL import Image
 from torch import Tensor
 
 from nmn_core.base.arrays import Arrays
+from nmn_core.base.cache import Entry
+from nmn_core.base.cache_keys import core_entry
 from nmn_core.data.pictures import required_picture
 from nmn_core.data.questions import Questions, Steps
 from nmn_core.data.regions import RegionSource
 from nmn_core.features.block_cache import Block, fill_blocks
-from nmn_core.features.feature_store import ImageStore, TextStore, from_bits, padded, picture_store, to_bits
+from nmn_core.features.encoder import Scaling
+from nmn_core.features.feature_store import REVISION, ImageStore, TextStore, from_bits, padded, picture_store, to_bits
 from nmn_core.features.features import Features
-from nmn_core.features.scaling import Scaling
 from nmn_core.network.batch import Batch, RegionBatch, Repeats, TextBatch
 from nmn_core.network.schedule import make_schedule
 from nmn_schemas import ModuleSpec, NmnError, Vocabulary, question_tokens
@@ -53,6 +55,16 @@ class InputSpec:
         self.answers = {word: index for index, word in enumerate(self.vocabulary.answers)}
         self.words = {word: index for index, word in enumerate(self.vocabulary.words)}
         self.tokens = {word: index for index, word in enumerate(self.vocabulary.tokens, Vocabulary.first_token)}
+
+    @property
+    def cross_modal(self) -> bool:
+        return bool(self.features and self.features.spec.cross_modal)
+
+    def scaling_for(self, source: RegionSource) -> Scaling | None:
+        """None where the encoder reads the features. A model with an extractor of its own gets them as they are."""
+        if self.scaling or self.cross_modal:
+            return self.scaling
+        return Scaling(np.zeros(source.feature_size, np.float32), np.ones(source.feature_size, np.float32))
 
 
 class Inputs:
@@ -142,9 +154,12 @@ class Inputs:
             assert pixels is not None
             return {"maps": (first, to_bits(compute(pixels).permute(0, 2, 3, 1)))}
 
-        whole_key = [self.image_source.picture_key, self.questions.images, self.input_spec.picture_size, key]
+        entry = Entry(
+            "maps.h5",
+            [REVISION, self.image_source.picture_key, self.questions.images, self.input_spec.picture_size, key],
+        )
         shapes = {"maps": ((len(asking), *block(0, 1)["maps"][1].shape[1:]), np.int16)}
-        return partial(self._batch_of_maps, fill_blocks("maps", whole_key, shapes, len(asking), MAPS_PER_BLOCK, block))
+        return partial(self._batch_of_maps, fill_blocks("maps", entry, shapes, len(asking), MAPS_PER_BLOCK, block))
 
     def _batch_of_maps(self, stored: Arrays, rows: np.ndarray) -> Batch:
         batch = self.batch(rows)
@@ -169,12 +184,28 @@ class Inputs:
         return torch.tensor([[known.get(word, 1) for word in text] + [0] * (longest - len(text)) for text in texts])
 
 
+def store_entries(questions: Questions, image_source: ImageSource, input_spec: InputSpec) -> list[Entry]:
+    """Where the cache holds the inputs of these questions."""
+    source, features = image_source.regions, input_spec.features
+    entries = [_picture_entry(questions, image_source, input_spec)]
+    if source:
+        entries.append(ImageStore.entry(questions.images, source, input_spec.scaling_for(source)))
+    if features:
+        entries.append(TextStore.entry(questions, features, source if input_spec.cross_modal else None))
+    return list(filter(None, entries))
+
+
+def _picture_entry(questions: Questions, image_source: ImageSource, input_spec: InputSpec) -> Entry | None:
+    key = [image_source.picture_key, questions.images, input_spec.picture_size]
+    return core_entry("pictures.h5", key) if image_source.picture_key else None
+
+
 class _Stores:
     def __init__(self, questions: Questions, image_source: ImageSource, input_spec: InputSpec, on_disk: bool) -> None:
         self.questions = questions
         source, features = image_source.regions, input_spec.features
-        self.cross_modal = bool(features and features.spec.cross_modal)
-        self.images = source and ImageStore(questions.images, source, self._scaling(source, input_spec), on_disk)
+        self.cross_modal = input_spec.cross_modal
+        self.images = source and ImageStore(questions.images, source, input_spec.scaling_for(source), on_disk)
         self.text = features and TextStore(questions, features, source if self.cross_modal else None, on_disk)
         self.pictures = None
         if "pixels" in input_spec.reads:
@@ -183,14 +214,8 @@ class _Stores:
                 picture = required_picture(image_source.picture, image)
                 return np.asarray(picture.resize(input_spec.picture_size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
 
-            key = image_source.picture_key if on_disk else None
-            self.pictures = picture_store(questions.images, read, input_spec.picture_size, key)
-
-    def _scaling(self, source: RegionSource, input_spec: InputSpec) -> Scaling | None:
-        """None where the encoder reads the features. A model with an extractor of its own gets them as they are."""
-        if input_spec.scaling or self.cross_modal:
-            return input_spec.scaling
-        return Scaling(np.zeros(source.feature_size, np.float32), np.ones(source.feature_size, np.float32))
+            entry = _picture_entry(questions, image_source, input_spec) if on_disk else None
+            self.pictures = picture_store(questions.images, read, input_spec.picture_size, entry)
 
     def regions(self, rows: np.ndarray, without_features: bool) -> RegionBatch | None:
         if not self.images:

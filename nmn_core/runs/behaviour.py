@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import registry
 from nmn_core.base.seeds import seed_for, seeded, text_hash, uniform
@@ -25,7 +26,7 @@ from nmn_core.network.executor import Trace
 from nmn_core.network.inputs import ImageSource, Inputs
 from nmn_core.network.values import Exact
 from nmn_core.runs.frozen_run import FrozenRun
-from nmn_schemas import Example, ModuleSpec, NmnError, Program, ProgramBuilder
+from nmn_schemas import Example, ModelSpec, ModuleSpec, NmnError, Program, ProgramBuilder
 
 REGIONS = 40
 MIXTURES = 8  # kept of each module's outputs
@@ -57,15 +58,24 @@ def _by_module(trace: Trace) -> dict[str, Tensor]:
 
 
 def require_behaviour(run: FrozenRun, stored: dict[str, list[float]]) -> None:
+    """A change passes, with a note, where a raised `revision` says that it is a fix."""
     now = behaviour(run) if stored else {}
     changed = [name for name in stored if name in now and not _near(np.array(now[name]), np.array(stored[name]))]
-    if changed:
-        modules = [name for name in changed if name != _WHOLE]
-        subject = f"The code of {', '.join(modules)}" if modules else f"The code of the model {run.spec.name!r}"
-        raise NmnError(
-            f"{subject} no longer computes what it did when {run.path} was trained, so its results would change. "
-            "Put the earlier code back, or train again; `nmn train --init` starts from these weights."
-        )
+    if not changed:
+        return
+    revised = [origin for origin in run.record.origins if registry().is_revised(origin)]
+    names = {origin.name.rpartition("/")[2] for origin in revised}  # A body is called MODEL/MODULE.
+    modules = [name for name in changed if name != _WHOLE]
+    subject = f"The code of {', '.join(modules)}" if modules else f"The code of the model {run.spec.name!r}"
+    each_revised = all(run.config.replace.get(name, name) in names for name in modules)
+    if revised and each_revised or any(origin.kind == ModelSpec.kind for origin in revised):
+        say(f"{subject} has been fixed since {run.path} was trained, so its results may differ from its report.")
+        return
+    raise NmnError(
+        f"{subject} no longer computes what it did when {run.path} was trained, so its results would change. "
+        "Put the earlier code back, or train again; `nmn train --init` starts from these weights. "
+        "If the change is a fix that old runs should take, raise its declaration's `revision`."
+    )
 
 
 def _near(now: np.ndarray, stored: np.ndarray) -> bool:

@@ -4,20 +4,19 @@ from pathlib import Path
 
 from PIL import Image
 
-from nmn_core.base.cache import cached
+from nmn_core.base.cache_keys import cached, stamp
 from nmn_core.base.code_stamps import code_stamp
 from nmn_core.base.files import write_text
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec, own_keys
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import Flat, build_config, normal_key, recorded_settings, settings_of
-from nmn_core.base.stamps import stamp
 from nmn_core.base.weights import named_weights, write_tensors
 from nmn_core.features.extraction import Extraction
 from nmn_core.network.modular import body_declaration, neural_body
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.new_records import package_versions, runnable_modules, with_answers
-from nmn_core.runs.run_folder import RunFolder
 from nmn_core.runs.run_images import RunImages
 from nmn_schemas import DatasetSpec, NmnError, RunSpec, Vocabulary
 from nmn_schemas.run_record import RunRecord

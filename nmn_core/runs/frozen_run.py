@@ -2,38 +2,42 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import torch
 
 from nmn_core.base.cache import cache_folder
 from nmn_core.base.code_stamps import code_stamp
-from nmn_core.base.files import atomic, read_record, remove, write_text
+from nmn_core.base.files import atomic, files_in, read_record, remove, write_text
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load, registry
-from nmn_core.base.settings import settings_of
+from nmn_core.base.settings import Flat, settings_of, with_settings
 from nmn_core.base.weights import read_table, write_table
-from nmn_core.data.data import Data, derived_questions, with_data
+from nmn_core.data.data import Data, data_folder, data_request, derived_questions
 from nmn_core.data.feature_statistics import FeatureStatistics
+from nmn_core.data.finding import with_data
+from nmn_core.data.fingerprints import Fingerprints, thumbnail
+from nmn_core.data.jsonl_layout import OwnData
 from nmn_core.data.questions import Questions
 from nmn_core.data.recipe import Recipe, same_extractor
 from nmn_core.data.regions import RegionSource
+from nmn_core.features.encoder import Scaling
 from nmn_core.features.extraction import Extraction
 from nmn_core.features.features import Features, locate_encoder
-from nmn_core.features.scaling import Scaling
 from nmn_core.network.blueprint import make_blueprint, make_matcher
 from nmn_core.network.inputs import ImageSource, Inputs, InputSpec
 from nmn_core.network.matching import Matcher
 from nmn_core.network.model import Model, build_model
 from nmn_core.runs.blind import BlindBaseline
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.image_sources import find_image_source
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import built_in_parser, default_parser, load_parser
-from nmn_core.runs.run_folder import RunFolder
 from nmn_core.runs.run_images import RunImages
 from nmn_schemas import (
     LOCAL,
@@ -49,6 +53,7 @@ from nmn_schemas import (
 )
 from nmn_schemas.run_record import RunRecord
 
+TRIED_PICTURES = 20
 PROBE_TOLERANCE = 0.1  # bfloat16 moves the probe vector a little
 
 
@@ -65,6 +70,7 @@ class FrozenRun:
     hardware: Hardware
     any_regions: bool = False  # accept regions from another extractor
     unfinished: str | None = None  # how far its training got, if that has not ended
+    data_settings: Flat = field(default_factory=dict)  # the user's, for the data that it reads
 
     @classmethod
     def open(cls, path: Path, hardware: Hardware, encoder: str | None = None) -> Self:
@@ -162,26 +168,51 @@ class FrozenRun:
             self.spec.reads, modules, self.vocabulary, self.features, self.scaling, self.model.picture_size
         )
 
+    @property
+    def untrained(self) -> bool:
+        """Whether training kept its first weights, since no epoch did as well."""
+        return self.folder.report.exists() and self.folder.read_report().get("untrained", False)
+
     def data(
-        self, data: str | Path | None = None, dataset: str | None = None, regions: str | Path | None = None
+        self, data: Any = None, dataset: str | None = None, regions: str | Path | None = None, whole: bool = True
     ) -> Data:
-        """The run's own data, or other data read with its settings."""
+        """The run's own data, or other data read with its settings.
+
+        With `whole`, data that has no splits of its own is all one test, unless the run has trained on it.
+        """
         if regions and "regions" not in self.spec.reads:
             raise NmnError(f"The model {self.spec.name!r} of {self.path} reads no regions. Leave out --regions.")
-        if not data and not dataset:
+        if data is None and not dataset:
             registry().require(origin for origin in self.record.origins if origin.kind == DatasetSpec.kind)
-        changes = {"device": str(self.hardware.device)} | ({"regions": str(regions)} if regions else {})
-        return Data(with_data(self.config, data, dataset).model_copy(update=changes), extractor=self.record.extractor)
+        changes: Flat = {"device": str(self.hardware.device)} | ({"regions": str(regions)} if regions else {})
+        config = with_data(self.config, data_folder(data), dataset).model_copy(update=changes)
+        if self.data_settings:
+            config = with_settings(
+                config, data_request(self.data_settings | config.model_dump(include={"data", "dataset"}))
+            )
+        opened = Data(config, extractor=self.record.extractor)
+        opened.refuse_unused(self.data_settings)
+        if not whole or self._has_trained_on(opened):
+            return opened
+        return Data(config, extractor=self.record.extractor, all_for_testing=True)
+
+    def _has_trained_on(self, data: Data) -> bool:
+        """Also where the data has moved. Ids such as 1.jpg may be those of other pictures."""
+        known = self.images
+        if not known.trained or data.spec.name != self.config.dataset or data.location == self.config.data:
+            return bool(known.trained) and data.location == self.config.data
+        if not known.trained_thumbnails:
+            source = data.dataset.regions(data.splits) if isinstance(data.dataset, OwnData) else None
+            return source is None or not source.counts.keys().isdisjoint(known.trained)
+        pictures = filter(None, map(data.dataset.picture, known.trained[:: len(known.trained) // TRIED_PICTURES + 1]))
+        return any(known.was_trained_on(Fingerprints(np.zeros((0, 1)), thumbnail(each)[None]))[0] for each in pictures)
 
     def image_source(self, data: Data, splits: Sequence[str], images: list[str] | None = None) -> ImageSource:
         """Of these images, which are by default those of the splits' questions."""
-
-        def asked() -> list[str]:
-            return data.questions(*splits).images if images is None else images
-
-        found = find_image_source(data, splits, asked, self.spec, lambda: self.extraction)
+        asked = data.questions(*splits).images if images is None else images
+        found = find_image_source(data, splits, asked, self.spec, self.extraction)
         if found.regions:
-            self.check_regions(found.regions, asked())
+            self.check_regions(found.regions, asked)
         return found
 
     def check_regions(self, source: RegionSource, images: list[str]) -> None:
@@ -222,9 +253,13 @@ def is_standardised(model: ModelSpec, features: Features | None) -> bool:
 
 
 def _copy(source: Path, target: Path) -> None:
+    """Of the contents alone, since the source may be read-only."""
     remove(target)
     with atomic(target) as scratch:
-        shutil.copytree(source, scratch)
+        for file in files_in(source):
+            copy = scratch / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 def _recorded_features(folder: RunFolder, record: RunRecord, hardware: Hardware, moved: str | None) -> Features | None:

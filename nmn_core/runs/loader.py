@@ -8,7 +8,7 @@ import numpy as np
 from torch.utils.data import DataLoader
 
 from nmn_core.base.hardware import Hardware
-from nmn_core.base.signals import outlast_signals
+from nmn_core.base.process import outlast_signals
 from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import Inputs
 from nmn_schemas import NmnError

@@ -15,8 +15,8 @@ from nmn_core.base.files import content_hash, read_record
 from nmn_core.base.hardware import Hardware
 from nmn_core.data.questions import Questions
 from nmn_core.data.training_set import TrainingSet
+from nmn_core.runs.folders import ParserFolder
 from nmn_core.runs.grammar import Grammar
-from nmn_core.runs.parser_folder import ParserFolder
 from nmn_core.runs.unsaid_words import UnsaidWords
 from nmn_schemas import Example, NmnError, Program, RunConfig, has_words, normal_question
 from nmn_schemas.limits import MAX_QUESTION_CHARACTERS
@@ -92,6 +92,13 @@ class Parser(nn.Module, ABC):
     def left_out(self, question: str, program: Program) -> list[str]:
         """The words that matter to the question, and that the program has no trace of."""
         return self._unsaid.left_out(question, program, self.grammar.modules)
+
+    def objection(self, question: str, program: Program) -> str | None:
+        """Why `nmn ask` would decline to run this program for this question, if it would."""
+        if reason := self.decline(question, program):
+            return reason
+        words = self.left_out(question, program)
+        return "the program leaves out " + " and ".join(f'"{word}"' for word in words) if words else None
 
     @cached_property
     def _unsaid(self) -> UnsaidWords:

@@ -8,9 +8,9 @@ from nmn_core.base.registry import TOOLKIT, load, registry
 from nmn_core.base.seeds import seeded
 from nmn_core.base.settings import settings_of
 from nmn_core.base.weights import load_weights
+from nmn_core.runs.folders import ParserFolder, ParserRecord
 from nmn_core.runs.grammar import Grammar
 from nmn_core.runs.parser import Parser, ParserBlueprint
-from nmn_core.runs.parser_folder import ParserFolder, ParserRecord
 from nmn_schemas import ParserSpec
 
 

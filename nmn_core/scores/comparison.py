@@ -1,4 +1,4 @@
-"""`nmn compare`: runs on the same questions, in groups that differ by their seed alone."""
+"""`nmn compare`: runs on the same questions, in groups of one identity, which differ by their seed alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,18 +11,20 @@ from typing import Any, Self
 import numpy as np
 
 from nmn_core.base.arrays import starts
+from nmn_core.base.cache import digest
 from nmn_core.base.registry import registry
-from nmn_core.base.settings import Flat, flatten, settings_of
+from nmn_core.base.settings import Flat
+from nmn_core.base.weights import weights_digest
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
 from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.runs.identity import CODE, INPUT, PLACES, differences, identity
 from nmn_core.runs.parser import Parser
 from nmn_core.scores.evaluation import ScoredSplit
+from nmn_core.scores.prediction import DECLINED
+from nmn_core.scores.seen import caveats
 from nmn_core.scores.significance import paired_differences
-from nmn_schemas import LOCAL, FeatureSpec, ModuleSpec, NmnError
-
-# They say where a run was computed, or what watched it.
-_INCIDENTAL = ("seed", "device", "workers", "checkpoint_seconds", "tensorboard", "cache_features")
+from nmn_schemas import ModuleSpec, NmnError
 
 
 @dataclass
@@ -30,49 +32,40 @@ class Outcome:
     """How one run did. The run itself is not kept, since many may not fit in memory."""
 
     name: str
-    seed: int
-    settings: Flat
+    seed: int | None  # None for a run that was never trained
+    identity: Flat
+    places: Flat  # where its training data lay
+    weights: str  # a digest
     scored: Questions
     rows: np.ndarray
     split: str
     credits: np.ndarray
+    blind_credits: np.ndarray | None
     predictions: list[str]
-    blind_accuracy: float | None
     caveat: str | None
     types: Mapping[str, str] | None
 
     @classmethod
     def of(cls, name: str, run: FrozenRun, data: Data, split: str | None, parser: Parser | None = None) -> Self:
         scored = ScoredSplit(run, data, split, parser)
-        predictions = scored.predictions()
-        settings = flatten(run.config.model_dump(mode="json", exclude=set(_INCIDENTAL)))
-        for key in _inert(run):
-            settings.pop(key, None)
-        settings["training questions"] = run.record.training_questions[:8]
-        if run.blind is None:  # A built-in run has had no training.
-            settings = {
-                key: value for key, value in settings.items() if key.startswith(("model", "parser", "settings"))
-            }
-        if run.record.own_loop:
-            settings["own loop"] = name
-        seen = scored.seen()
-        caveat = "; ".join(
-            filter(None, [seen and f"SEEN DATA: {seen}", run.unfinished and f"UNFINISHED: {run.unfinished}"])
-        )
-        types = data.dataset.question_types(scored.split) if scored.split in data.splits else None
-        earned = scored.credits(predictions)
+        predictions, is_trained = scored.predictions(), run.blind is not None
+        known = identity(run.record) | ({"own loop": name} if run.record.own_loop else {})
+        if not is_trained:
+            known = {key: value for key, value in known.items() if key in ("model", "parser") or "." in key}
         return cls(
-            name,
-            run.config.seed,
-            settings,
-            scored.given,
-            scored.given_rows,
-            scored.split,
-            earned,
-            predictions,
-            scored.blind_accuracy(),
-            caveat or None,
-            types,
+            name=name,
+            seed=run.config.seed if is_trained else None,
+            identity=known,
+            places=run.config.model_dump(include=set(PLACES)) if is_trained else {},
+            weights=weights_digest(run.model),
+            scored=scored.given,
+            rows=scored.given_rows,
+            split=scored.split,
+            credits=scored.credits(predictions),
+            blind_credits=scored.blind_credits(),
+            predictions=predictions,
+            caveat="; ".join(caveats(scored.doubts())) or None,
+            types=data.dataset.question_types(scored.split) if scored.split in data.splits else None,
         )
 
 
@@ -89,21 +82,27 @@ class Comparison:
         self.credits = np.stack([each.credits[places] for each, places in zip(outcomes, self.places, strict=True)])
         self.groups = _grouped(outcomes)
         leaders = [outcomes[group[0]] for group in self.groups]
-        self.differing = _differing([each.settings for each in leaders])
+        self.settings = _telling_settings(leaders)
         self.names = (
             [names[each.name] for each in leaders]
             if names
             else _names([[outcomes[at] for at in group] for group in self.groups])
         )
 
-    def disagreements(self) -> list[str]:
-        """The ids of the questions that the first two runs answer differently."""
+    def disagreements(self) -> np.ndarray:
+        """The places, among the common questions, of those that the first two runs answer differently."""
         first, second = (
-            [each.predictions[at] for at in places]
-            for each, places in zip(self.outcomes[:2], self.places, strict=False)
+            np.array(each.predictions)[at] for each, at in zip(self.outcomes[:2], self.places, strict=False)
         )
-        table = self.outcomes[0].scored
-        return [table[row].id for row, one, other in zip(self.rows, first, second, strict=True) if one != other]
+        return np.flatnonzero(first != second)
+
+    @cached_property
+    def blind_accuracy(self) -> float | None:
+        """The best of the runs' baselines, which differ where one goes by programs and another by words."""
+        pairs = zip(self.outcomes, self.places, strict=True)
+        return max(
+            (float(each.blind_credits[at].mean()) for each, at in pairs if each.blind_credits is not None), default=None
+        )
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -116,17 +115,21 @@ class Comparison:
         sides = {name: self.credits[group] for name, group in zip(self.names, self.groups, strict=True)}
         # Runs that differ by their seed alone have only each other to be set against.
         paired = sides if len(sides) > 1 else {each.name: self.credits[[at]] for at, each in enumerate(self.outcomes)}
+        seeded = {
+            name: self.outcomes[group[0]].seed is not None for name, group in zip(self.names, self.groups, strict=True)
+        }
         pairs = []
         for one, other in combinations(paired, 2):
-            differences = iter(paired_differences(paired[one], paired[other], images, subsets))
-            pair = {"first": one, "second": other, **next(differences)._asdict()}
+            both_seeded = seeded.get(one, True) and seeded.get(other, True)
+            tested = iter(paired_differences(paired[one], paired[other], images, subsets, both_seeded))
+            pair = {"first": one, "second": other, **next(tested)._asdict()}
             for part, masks in parts.items():
                 pair[part] = {
                     name: {
                         "questions": int(mask.sum()),
                         "first_accuracy": float(paired[one][:, mask].mean()),
                         "second_accuracy": float(paired[other][:, mask].mean()),
-                        **next(differences)._asdict(),
+                        **next(tested)._asdict(),
                     }
                     for name, mask in masks.items()
                 }
@@ -135,21 +138,29 @@ class Comparison:
             "split": first.split,
             "questions": len(self.rows),
             "images": len(np.unique(images)),
-            "groups": [self._group(name, group) for name, group in zip(self.names, self.groups, strict=True)],
+            "groups": list(map(self._group, range(len(self.groups)))),
             "pairs": pairs,
         }
 
-    def _group(self, name: str, members: list[int]) -> dict[str, Any]:
+    def _group(self, number: int) -> dict[str, Any]:
+        members = self.groups[number]
         outcomes = [self.outcomes[at] for at in members]
-        whole = all(len(each.rows) == len(self.rows) for each in outcomes)
+        notes = [each.caveat for each in outcomes if each.caveat][:1]
+        weights = {each.weights for each in outcomes}
+        for name, earlier in zip(self.names, self.groups[:number], strict=False):
+            if weights == {self.outcomes[at].weights for at in earlier}:
+                notes.append(f"SAME WEIGHTS as {name}, so what sets them apart changed nothing in training")
+                break
+        declined = [np.sum(np.array(self.outcomes[at].predictions)[self.places[at]] == DECLINED) for at in members]
         return {
-            "name": name,
+            "name": self.names[number],
             "runs": [each.name for each in outcomes],
-            "seeds": [each.seed for each in outcomes],
-            "settings": {key: outcomes[0].settings.get(key) for key in self.differing},
+            "seeds": [each.seed or 0 for each in outcomes],
+            "settings": self.settings[number],
             "accuracy": spread(self.credits[members].mean(axis=1).tolist()),
-            "blind_accuracy": outcomes[0].blind_accuracy if whole else None,
-            "caveat": next((each.caveat for each in outcomes if each.caveat), None),
+            "declined": float(np.mean(declined)) / len(self.rows),
+            "blind_accuracy": self.blind_accuracy,
+            "caveat": "; ".join(notes) or None,
         }
 
 
@@ -188,7 +199,7 @@ def _grouped(outcomes: list[Outcome]) -> list[list[int]]:
     """A seed that comes again is no further sample, so its run stands apart."""
     groups: list[list[int]] = []
     for at, each in enumerate(outcomes):
-        alike = (group for group in groups if outcomes[group[0]].settings == each.settings)
+        alike = (group for group in groups if outcomes[group[0]].identity == each.identity)
         if group := next(
             (group for group in alike if each.seed not in (outcomes[other].seed for other in group)), None
         ):
@@ -198,19 +209,21 @@ def _grouped(outcomes: list[Outcome]) -> list[list[int]]:
     return groups
 
 
-def _inert(run: FrozenRun) -> set[str]:
-    """A dataset's defaults for the local encoder say nothing of a run that was given another."""
-    if "text" not in run.spec.reads or run.config.encoder == LOCAL:
-        return set()
-    spec = registry().get(FeatureSpec, run.config.features)
-    return {f"{spec.name}.{key}" for key in settings_of(spec, run.config).unused(run.config)}
-
-
-def _differing(settings: list[Flat]) -> list[str]:
-    keys = dict.fromkeys(key for each in settings for key in each)
-    differing = [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
-    # The questions' digest says nothing more where a setting explains it.
-    return [key for key in differing if key != "training questions"] or differing
+def _telling_settings(leaders: list[Outcome]) -> list[Flat]:
+    """For each group, what sets it apart from the others."""
+    known = [each.places | each.identity for each in leaders]
+    keys = list(dict.fromkeys(key for each in known for key in differences(known[0], each)))
+    # What only some runs have follows from their settings.
+    in_conflict = [key for key in keys if len({str(each[key]) for each in known if key in each}) > 1]
+    code = [key for key in in_conflict if key.startswith(CODE)]
+    inputs = [key for key in in_conflict if key.startswith(INPUT)]
+    settings = [key for key in keys if not key.startswith((CODE, INPUT)) and (inputs or key not in PLACES)]
+    if len({str([each.get(key) for key in settings]) for each in known}) < len(known):
+        settings += inputs
+    shown = [{key: each.get(key) for key in settings} for each in known]
+    label = code[0] if len(code) == 1 else "code"
+    stamps = [{label: digest([each.get(key) for key in code])[:8]} if code else {} for each in known]
+    return [own | stamp for own, stamp in zip(shown, stamps, strict=True)]
 
 
 def _names(groups: list[list[Outcome]]) -> list[str]:

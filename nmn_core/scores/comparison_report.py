@@ -17,12 +17,14 @@ def comparison_tables(summary: dict[str, Any], breakdowns: bool = True) -> list[
     """Of more than three groups, only the pairs with the first are shown."""
     groups = summary["groups"]
     keys = list(groups[0]["settings"])
+    declines = any(each["declined"] for each in groups)
     rows = [
         [
             each["name"],
             *(_setting(each["settings"][key]) for key in keys),
             len(each["runs"]),
             mean_and_spread(each["accuracy"]),
+            *([_points(each["declined"])] if declines else []),
             _points(each["blind_accuracy"]),
         ]
         for each in groups
@@ -31,15 +33,17 @@ def comparison_tables(summary: dict[str, Any], breakdowns: bool = True) -> list[
         f"Accuracy in percent on {summary['split']} ({summary['questions']:,} questions, "
         f"{summary['images']:,} images), mean ± standard deviation over seeds"
     )
+    title += ". Declined questions count as wrong" * declines
     title += "".join(f". {each['name']}: {each['caveat']}" for each in groups if each["caveat"])
-    tables = [Table(title, ["Run", *keys, "Seeds", "Accuracy", "Blind"], rows)]
+    tables = [Table(title, ["Run", *keys, "Seeds", "Accuracy", *["Declined"] * declines, "Blind"], rows)]
     pairs = _shown_pairs(summary)
     tested = ["Difference", "95% interval", "p"]
     if pairs:
         rows = [[each["first"], each["second"], *_tested(each)] for each in pairs]
-        tables.append(
-            Table("The second less the first, in points, with images resampled", ["First", "Second", *tested], rows)
-        )
+        title = "The second less the first, in points"
+        if len(groups) == 1 or sum(len(each["runs"]) == 1 for each in groups) > 1:
+            title += ". Between two single runs, p covers the choice of images and not the luck of the seed"
+        tables.append(Table(title, ["First", "Second", *tested], rows))
     for pair in pairs if breakdowns else ():
         for part, noun in _PARTS.items():
             rows = [
@@ -70,8 +74,13 @@ def _points(rate: float | None) -> str:
     return "" if rate is None else f"{100 * rate:.1f}"
 
 
+def _bound(rate: float) -> str:
+    """With the digits that show which side of zero it is on."""
+    return f"{100 * rate:+.1f}" if abs(rate) >= 0.0005 else f"{100 * rate:+.1g}" if rate else "0.0"
+
+
 def _tested(each: dict[str, Any]) -> list[str]:
-    interval = "too few images" if each["low"] is None else f"{100 * each['low']:+.1f} to {100 * each['high']:+.1f}"
+    interval = "too few images" if each["low"] is None else f"{_bound(each['low'])} to {_bound(each['high'])}"
     return [
         f"{100 * each['difference']:+.1f}",
         interval,
@@ -86,6 +95,7 @@ def _numbers(summary: dict[str, Any]) -> Table:
         | {
             "accuracy": each["accuracy"]["mean"],
             "std": each["accuracy"]["std"],
+            "declined": each["declined"],
             "blind_accuracy": each["blind_accuracy"],
             "caveat": each["caveat"],
         }

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nmn_core.base.registry import registry
 from nmn_core.data.data import Data, derived_questions
 from nmn_core.data.questions import Questions
 from nmn_core.data.scene_store import SceneStore
-from nmn_core.data.splits import split_questions
-from nmn_core.network.answers import spelt
+from nmn_core.network.answers import lacking_options, spelt
 from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import Inputs
 from nmn_core.network.matching import Matcher
@@ -22,13 +22,44 @@ from nmn_core.runs.parsed_questions import declined_note
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import parser_name
 from nmn_core.scores.blame import DETECTOR, Blame, blame
-from nmn_core.scores.module_scores import ModuleScores
 from nmn_core.scores.prediction import DECLINED, parsed_rows, parser_for, predict_rows
 from nmn_core.scores.scoring import credits_of, require_answers
 from nmn_core.scores.seen import seen_by_encoder, seen_by_parser, seen_by_run
 from nmn_core.teaching.guide import Guide
 from nmn_core.teaching.targets import Supervision, Targets
-from nmn_schemas import NmnError
+from nmn_schemas import NmnError, ValueTypeSpec
+
+
+class ModuleScores:
+    def __init__(self, run: FrozenRun, guide: Guide) -> None:
+        self.run, self.guide = run, guide
+        self.counts = np.zeros((2, len(guide.questions.modules)))  # right, judged
+
+    def observe(self, batch: Batch, result: Result) -> None:
+        """The targets are fetched after the model has answered, so they cannot reach it."""
+        trace, targets = result.trace, self.guide(batch).targets
+        if trace is None or targets is None:
+            return
+        modules = self.guide.questions.steps(batch.rows).modules[trace.schedule.order]
+        for name, steps in trace.schedule.by_type.items():
+            places = steps.cpu()
+            right, judged = trace.types[name].score(trace.values(name).cpu(), targets[places])
+            for row, flags in enumerate((right & judged, judged)):
+                self.counts[row] += np.bincount(modules[places.numpy()], flags.numpy(), self.counts.shape[1])
+
+    def summary(self) -> dict[str, Any]:
+        right, judged = np.sum(self.run.hardware.gather(self.counts), axis=0)
+        names, specs = self.guide.questions.modules, self.run.model.blueprint.modules
+        attends = np.array([registry().get(ValueTypeSpec, specs[name].output).holds_objects for name in names])
+        modules = {
+            name: {"family": specs[name].family, "calls": int(judged[at]), "accuracy": float(right[at] / judged[at])}
+            for at, name in sorted(
+                enumerate(names), key=lambda pair: (not attends[pair[0]], specs[pair[1]].family, pair[1])
+            )
+            if judged[at]
+        }
+        total = judged[attends].sum()
+        return {"attention_accuracy": float(right[attends].sum() / total) if total else None, "modules": modules}
 
 
 class ScoredSplit:
@@ -39,7 +70,7 @@ class ScoredSplit:
     ) -> None:
         self.run, self.data = run, data
         self.split = data.scored_split(split)
-        self.given, self.splits, self.given_rows = split_questions(data, self.split, run.images.heldout)
+        self.given, self.splits, self.given_rows = data.split_questions(self.split, run.images.heldout)
         where = f"{data.location}, split {self.split}"
         require_answers(self.given, self.given_rows, where)
         self.parser = parser_for(run, parser, self.given, self.given_rows, where)
@@ -66,7 +97,7 @@ class ScoredSplit:
     def credits(self, predictions: Sequence[str]) -> np.ndarray:
         return credits_of(self.data, self.given, self.given_rows, predictions)
 
-    def blind_accuracy(self) -> float | None:
+    def blind_credits(self) -> np.ndarray | None:
         """A run that was never trained takes the baseline of the data's own training questions."""
         baseline, answers = self.run.blind, self.run.vocabulary.answers
         if baseline is None:
@@ -81,7 +112,7 @@ class ScoredSplit:
             answers = training.answers
         keys = self.given.arrays["blind_keys"][self.given_rows]
         keys[self.accepted] = self.table.arrays["blind_keys"][self.rows]
-        return float(self.credits([answers[place] for place in baseline.predict(keys).tolist()]).mean())
+        return self.credits([answers[place] for place in baseline.predict(keys).tolist()])
 
     def seen(self) -> str | None:
         images = self.given.images_of(self.given_rows)
@@ -93,6 +124,15 @@ class ScoredSplit:
             else seen_by_parser(self.parser, self.data, self.splits, self.given, self.given_rows),
         ]
         return "; ".join(filter(None, reasons)) or None
+
+    def doubts(self) -> dict[str, Any]:
+        """The part of a report that `caveats` puts into words."""
+        return {
+            "seen": self.seen(),
+            "unfinished": self.run.unfinished,
+            "untrained": self.run.untrained,
+            "lacking_options": lacking_options(self.inputs.questions, self.run.vocabulary, self.rows),
+        }
 
 
 def evaluate(
@@ -107,14 +147,13 @@ def evaluate(
     modular = "program" in run.spec.reads and not swap_images
     scores = ModuleScores(run, teacher_guide(run, data, scored.inputs, scenes, None)) if modular else None
     predictions = scored.predictions(scores.observe if scores else None)
-    earned = scored.credits(predictions)
+    earned, blind = scored.credits(predictions), scored.blind_credits()
     report: dict[str, Any] = {
         "split": scored.split,
         "questions": len(earned),
         "accuracy": float(earned.mean()),
-        "blind_accuracy": scored.blind_accuracy(),
-        "seen": scored.seen(),
-        "unfinished": run.unfinished,
+        "blind_accuracy": None if blind is None else float(blind.mean()),
+        **scored.doubts(),
         "swapped_images": swap_images,
         "parser": None if scored.parser is None else parser_name(scored.parser),
         "declined": scored.declined,

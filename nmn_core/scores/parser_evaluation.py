@@ -9,9 +9,9 @@ from nmn_core.base.console import track
 from nmn_core.base.files import read_record
 from nmn_core.base.seeds import text_hash
 from nmn_core.base.weights import read_tensors
-from nmn_core.data.data import Data, with_data
+from nmn_core.data.data import Data, data_folder
+from nmn_core.data.finding import with_data
 from nmn_core.data.questions import Questions
-from nmn_core.data.splits import split_questions
 from nmn_core.runs.parsed_questions import BLOCK
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.run_images import RunImages
@@ -26,15 +26,13 @@ def question_hash(question: str) -> int:
     return text_hash(normal_question(question))
 
 
-def parser_data(parser: Parser, data: str | None = None, dataset: str | None = None) -> Data:
-    """The parser's own data, or other data read with its settings."""
-    return Data(with_data(parser.blueprint.config, data, dataset))
-
-
-def evaluate_parser(parser: Parser, data: Data, split: str | None = None, required: bool = True) -> dict[str, Any]:
+def evaluate_parser(
+    parser: Parser, data: Any = None, split: str | None = None, dataset: str | None = None, required: bool = True
+) -> dict[str, Any]:
     """The figures of `nmn parser eval --json`. Unless programs are `required`, a split may lack them."""
+    data = Data(with_data(parser.blueprint.config, data_folder(data), dataset))
     split, images = data.scored_split(split), read_record(parser.folder.images, RunImages)
-    questions, splits, given = split_questions(data, split, images.heldout)
+    questions, splits, given = data.split_questions(split, images.heldout)
     matches: list[bool] = []
     hashes: list[int] = []
     mistakes: list[dict[str, str]] = []

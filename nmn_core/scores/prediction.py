@@ -14,8 +14,7 @@ from torch import Tensor
 from nmn_core.base.console import progress, say, track
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
-from nmn_core.data.splits import split_questions
-from nmn_core.network.answers import spelt
+from nmn_core.network.answers import among_options, spelt
 from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import Inputs
 from nmn_core.network.model import Result
@@ -44,6 +43,8 @@ def run_batches(
     for batch in filter(None, batches if quiet or len(chunks) < 2 else track(batches, "Answering", len(chunks))):
         with torch.no_grad(), hardware.autocast():
             result = model(batch)
+        if inputs.questions.has_options:
+            result = result._replace(logits=among_options(result.logits, inputs.questions, run.vocabulary, batch.rows))
         yield batch, result
 
 
@@ -132,7 +133,7 @@ class Prediction:
     ) -> None:
         split = split or data.report_split
         self.run, self.data, self.details = run, data, details
-        self.questions, splits, self.rows = split_questions(data, split, run.images.heldout)
+        self.questions, splits, self.rows = data.split_questions(split, run.images.heldout)
         self.order = self.questions.grouped(self.rows)
         # What would stop a late block stops the first.
         self.replacing = parser is not None

@@ -4,23 +4,32 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from nmn_core.base.cache import cached, digest, is_cached
+from nmn_core.base.cache import Entry, digest
 from nmn_core.base.console import say
 from nmn_core.base.files import atomic, content_hash, writing
 from nmn_core.data.data import Data
+from nmn_core.data.fingerprints import region_digest
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parsed_questions import BLOCK
 from nmn_core.scores.prediction import Answered, Prediction
 from nmn_schemas import NmnError
 
 JOURNAL_FORMAT = 2
+
+
+def check_prediction_path(out: Path, may_exist: bool) -> None:
+    if out.is_dir():
+        raise NmnError(f"{out} is a folder. Give --out a file, such as {out / 'predictions.json'}.")
+    if out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl"):
+        raise NmnError(f"Predictions are one JSON list. Give --out {out.with_suffix('.json')}.")
+    if out.exists() and not may_exist:
+        raise NmnError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
 
 
 def write_prediction(prediction: Prediction, path: Path, overwrite: bool = False) -> None:
@@ -42,11 +51,11 @@ def write_prediction(prediction: Prediction, path: Path, overwrite: bool = False
 
 def is_finished(prediction: Prediction, path: Path) -> bool:
     """Whether this very prediction wrote the file, as it is now."""
-    return is_cached(partial(_receipt, prediction, path))
+    return _receipt(prediction, path).exists
 
 
-def _receipt(prediction: Prediction, path: Path) -> None:
-    cached("predicted.txt", [_identity(prediction), content_hash(path)], Path.touch)
+def _receipt(prediction: Prediction, path: Path) -> Entry:
+    return Entry("predicted.txt", [_identity(prediction), content_hash(path)])
 
 
 def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -> None:
@@ -79,7 +88,7 @@ def _write(prediction: Prediction, path: Path, journal: Path, overwrite: bool) -
     with journal.open("rb") as stored:
         answered = prediction.in_order(map(Answered.model_validate_json, islice(stored, 1, None)))
         write_records(path, (record(example.id, answer) | details for example, answer, details in answered))
-    _receipt(prediction, path)
+    _receipt(prediction, path).get(Path.touch)
     journal.unlink()
 
 
@@ -89,7 +98,7 @@ def _identity(prediction: Prediction) -> str:
     return digest(
         [content_hash(prediction.run.folder.weights), parser and parser.key, prediction.replacing, prediction.details],
         [prediction.questions.digest, hashlib.sha256(prediction.order.tobytes()).hexdigest()],
-        [found.regions and found.regions.key, found.picture_key],
+        [found.regions and region_digest(found.regions, prediction.questions.images), found.picture_key],
     )
 
 

@@ -12,7 +12,7 @@ from nmn_core.data.data import Data
 from nmn_core.data.dataset import RECORD_ERRORS
 from nmn_core.data.questions import Questions
 from nmn_schemas import NmnError, cause_of, normal_answer, normal_id
-from nmn_schemas.words import NUMBERS, bare_answer
+from nmn_schemas.words import answer_key, bare_answer
 
 SCORES = ("accuracy", "binary", "open", "consistency", "validity", "plausibility", "distribution")
 _ID_KEYS = ("questionId", "question_id", "question_index")
@@ -54,14 +54,15 @@ def credits_of(data: Data, questions: Questions, rows: np.ndarray, predictions: 
     if questions.several_answers:
         pairs = zip(map(questions.__getitem__, rows), predictions, strict=True)
         return np.array(
-            [data.dataset.credit(each, given) if each.answers else given == each.answer for each, given in pairs], float
+            [
+                data.dataset.credit(each, given) if each.answers else answer_key(given) == answer_key(each.answer or "")
+                for each, given in pairs
+            ],
+            float,
         )
-    # "two" and "2" are one answer.
-    true = [NUMBERS.get(answer, answer) for answer in questions.answers]
+    true = list(map(answer_key, questions.answers))
     places = questions.answer[rows].tolist()
-    return np.array(
-        [true[place] == NUMBERS.get(given, given) for place, given in zip(places, predictions, strict=True)], float
-    )
+    return np.array([true[place] == answer_key(given) for place, given in zip(places, predictions, strict=True)], float)
 
 
 def require_answers(questions: Questions, rows: np.ndarray, where: str) -> None:
@@ -72,10 +73,10 @@ def require_answers(questions: Questions, rows: np.ndarray, where: str) -> None:
         )
 
 
-def score_file(path: Path, data: Data, split: str) -> dict[str, Any]:
-    """The dataset's official scores if it has any, and else accuracy."""
+def score(path: str | Path, data: Data, split: str) -> dict[str, Any]:
+    """The figures of `nmn score --json`: the dataset's official scores if it has any, and else accuracy."""
     data.key([split])
-    predictions, questions = read_predictions(path), data.questions(split)
+    predictions, questions = read_predictions(Path(path)), data.questions(split)
     rows, ids = np.arange(len(questions)), [each.id for each in questions]
     require_answers(questions, rows, f"{data.location}, split {split}")
     if missing := [each for each in ids if each not in predictions]:

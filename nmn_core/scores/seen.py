@@ -1,13 +1,14 @@
 """Why a score may flatter: the run, its encoder or its parser has met the data before."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from nmn_core.base.files import read_record
 from nmn_core.base.registry import registry
 from nmn_core.data.data import Data
-from nmn_core.data.fingerprints import question_fingerprint
+from nmn_core.data.fingerprints import question_fingerprints
 from nmn_core.data.questions import Questions
 from nmn_core.network.inputs import ImageSource
 from nmn_core.runs.frozen_run import FrozenRun
@@ -44,8 +45,19 @@ def seen_by_parser(
         if _among(splits, registry().get(ParserSpec, str(config.parser)).seen, data):
             return f"the parser {config.parser} was trained on some of this split's questions"
         return known.seen_by_id(questions.images_of(rows), "parser") if data.spec.name == config.dataset else None
-    return known.seen(np.array([[question_fingerprint(questions[row]) for row in rows]]), "parser", "questions")
+    return known.seen(question_fingerprints(questions, rows), "parser", "questions")
 
 
 def _among(splits: Sequence[str], seen: dict[str, tuple[str, ...]], data: Data) -> bool:
     return any(split.partition("-")[0] in seen.get(data.spec.name, ()) for split in splits)
+
+
+def caveats(report: Mapping[str, Any]) -> list[str]:
+    """What the reader of these scores must know."""
+    notes = {
+        "seen": "SEEN DATA: {}, so this is not a fair test",
+        "unfinished": "UNFINISHED: {}",
+        "untrained": "UNTRAINED: no epoch did as well as the first weights on the held-out images, so those were kept",
+        "lacking_options": "OPTIONS: {:,} question(s) have an option that is not among the run's answers",
+    }
+    return [note.format(report[key]) for key, note in notes.items() if report.get(key)]

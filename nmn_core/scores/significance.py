@@ -1,8 +1,11 @@
 """The difference between two sets of runs on the same questions, with its interval and p-value.
 
-Questions about one image fail together, so images are resampled and not questions. Each sample is a random half of the
-images. The share of samples whose difference has the other sign is the exact test of swapping the two sides on any
-images, which holds its level also for a handful of them, and the samples' quantiles are the matching interval.
+Two things are chance: which images were asked about, and which seeds were trained.
+
+Questions about one image fail together, so each sample is a random half of the images. The share of samples whose
+difference has the other sign is the exact test of swapping the two sides on any images, which holds its level also for
+a handful of them. To each sample, each side then adds its seeds' standard error times a draw of Student's t. That is
+the Behrens-Fisher test, which holds its level for two seeds too, whatever their spread.
 """
 
 from typing import NamedTuple
@@ -22,11 +25,12 @@ class Difference(NamedTuple):
 
 
 def paired_differences(
-    first: np.ndarray, second: np.ndarray, images: np.ndarray, subsets: np.ndarray
+    first: np.ndarray, second: np.ndarray, images: np.ndarray, subsets: np.ndarray, seeded: bool = True
 ) -> list[Difference]:
     """One for each row of `subsets`, which marks some of the questions.
 
     `first` and `second` are (runs, questions) credits, and `images` has each question's image as a number.
+    A side with one run is taken to vary as the other's seeds do, unless it is not `seeded`.
     """
     _, images = np.unique(images, return_inverse=True)
     gain = second.mean(axis=0) - first.mean(axis=0)
@@ -34,30 +38,34 @@ def paired_differences(
         np.stack([np.bincount(images, each * subset) for subset in subsets], axis=1) for each in (gain, 1.0)
     )
     generator = np.random.default_rng(0)
-    sampled = []
-    for done in range(0, SAMPLES, SAMPLES_AT_ONCE):
-        halves = generator.integers(0, 2, (min(SAMPLES_AT_ONCE, SAMPLES - done), len(sums)), np.uint8).astype(
-            np.float64
-        )
-        with np.errstate(invalid="ignore"):
-            sampled.append(halves @ sums / (halves @ counts))
+    samples = np.concatenate([_half_samples(sums, counts, generator) for _ in range(0, SAMPLES, SAMPLES_AT_ONCE)])
     results = []
-    for place, (samples, subset) in enumerate(zip(np.concatenate(sampled).T, subsets, strict=True)):
-        seeds = max(0.0, sum(_seed_variance(side[:, subset], images[subset]) for side in (first, second)))
-        samples = samples + np.sqrt(seeds) * generator.standard_normal(SAMPLES)
-        results.append(_difference(float(sums[:, place].sum() / counts[:, place].sum()), samples))
+    for place, subset in enumerate(subsets):
+        accuracies = [side[:, subset].mean(axis=1) for side in (first, second)]
+        luck = _seed_luck(accuracies, seeded, generator)
+        observed = float(sums[:, place].sum() / counts[:, place].sum())
+        results.append(_difference(observed, samples[:SAMPLES, place] + luck))
     return results
 
 
-def _seed_variance(credits: np.ndarray, images: np.ndarray) -> float:
-    """Of the runs' mean, from their differing more than the choice of images explains."""
-    runs, questions = credits.shape
-    if runs < 2:
-        return 0.0
-    deviations = credits - credits.mean(axis=0)
-    by_image = np.stack([np.bincount(images, each - each.mean()) for each in deviations])
-    explained = (by_image**2).sum() / questions**2 / (runs - 1)
-    return float(credits.mean(axis=1).var(ddof=1) - explained) / runs
+def _half_samples(sums: np.ndarray, counts: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """(samples, subsets) differences, and NaN where a sample has none of a subset's images."""
+    halves = generator.integers(0, 2, (SAMPLES_AT_ONCE, len(sums)), np.uint8).astype(np.float64)
+    # A made-up question for each side. Without them, a few differences of one sign would rule out the other sign.
+    made_up = generator.integers(0, 2, (SAMPLES_AT_ONCE, 2)) @ np.array([[1], [-1]])
+    questions = halves @ counts
+    return (halves @ sums + made_up) / np.where(questions > 0, questions, np.nan)
+
+
+def _seed_luck(accuracies: list[np.ndarray], seeded: bool, generator: np.random.Generator) -> np.ndarray:
+    """Draws of how far the seeds' means may have moved the difference."""
+    several = [each for each in accuracies if len(each) > 1]
+    lone_runs = seeded and len(several) == 1
+    luck = np.zeros(SAMPLES)
+    for each in several:
+        error = each.std(ddof=1) * np.sqrt(1 / len(each) + lone_runs)
+        luck += error * generator.standard_t(len(each) - 1, SAMPLES)
+    return luck
 
 
 def _difference(observed: float, samples: np.ndarray) -> Difference:
@@ -67,6 +75,6 @@ def _difference(observed: float, samples: np.ndarray) -> Difference:
     p_value = min(1.0, 2 * (against + 1) / (SAMPLES + 1))
     tail = int((1 - LEVEL) / 2 * (SAMPLES + 1)) - 1 - int(empty.sum())
     ordered = np.sort(samples[~empty])
-    if tail < 0 or ordered[0] == ordered[-1]:  # Images that all agree show no spread, which is not certainty.
+    if tail < 0:
         return Difference(observed, None, None, p_value)
     return Difference(observed, float(ordered[tail]), float(ordered[-1 - tail]), p_value)

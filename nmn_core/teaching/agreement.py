@@ -1,21 +1,17 @@
-"""Whether a split's questions, scene graphs and regions belong together. `data check` and `train` ask alike."""
+"""Whether a split's questions, scene graphs and regions belong together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nmn_core.base.cache import cached
 from nmn_core.base.console import track
 from nmn_core.base.registry import registry
-from nmn_core.data.data import Data
-from nmn_core.data.dataset import stop_at_problem
 from nmn_core.data.pictures import image_id
 from nmn_core.data.questions import Questions
-from nmn_core.data.regions import Regions, RegionSource, overlaps
+from nmn_core.data.regions import Regions, overlaps
 from nmn_core.data.scene_store import SceneStore
 from nmn_core.network.matching import IOU_FLOOR, IOU_MATCH, Alignment
 from nmn_core.teaching.teacher import StepTruths, Teacher
@@ -175,26 +171,3 @@ def unused_graphs(questions: Questions, scenes: SceneStore) -> str | None:
 
 def _loose(image: str) -> str:
     return image_id(image).lower().lstrip("0")
-
-
-def require_agreement(
-    data: Data,
-    splits: Sequence[str],
-    questions: Questions,
-    ontology: Callable[[], Ontology],
-    source: RegionSource | None,
-) -> None:
-    """A noisy dataset is judged by a sample, since only a mistake in much of it would count."""
-
-    def regions(image: str) -> Regions | None:
-        return source.read([image], features=False)[0] if source and image in source.counts else None
-
-    def check(path: Path) -> None:
-        noisy = data.spec.noisy
-        if len(scenes := data.scenes(*splits)):
-            agreement = measure_agreement(questions, scenes, ontology(), regions, SAMPLED_IMAGES if noisy else None)
-            for problem in filter(None, [unused_graphs(questions, scenes), *agreement.problems(noisy)]):
-                stop_at_problem(f"{data.location}, split {' + '.join(splits)}: {problem}.")
-        path.touch()
-
-    cached("agreement.txt", [data.key(splits), questions.digest, source and source.key], check)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from nmn_core.base.arrays import Arrays, starts, write_arrays
-from nmn_core.base.cache import cached
+from nmn_core.base.cache_keys import cached
 from nmn_core.data.questions import Questions
 from nmn_core.data.regions import RegionSource
 from nmn_core.features.feature_store import IMAGES_PER_BLOCK, padded

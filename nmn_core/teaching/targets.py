@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from nmn_core.base.arrays import Arrays, spans, starts, write_arrays
-from nmn_core.base.cache import cached
+from nmn_core.base.cache import Entry
+from nmn_core.base.cache_keys import core_entry
 from nmn_core.base.code_stamps import code_stamp
 from nmn_core.base.console import progress
 from nmn_core.data.questions import Questions, Steps
@@ -45,14 +46,15 @@ class Supervision:
     matcher: Matcher | None  # None for scoring
     weak_ontology: Ontology | None = None  # switches the weak teacher on
 
-    @property
-    def key(self) -> object:
-        return [
+    def entry(self, questions: Questions) -> Entry:
+        key = [
+            questions.digest,
             [(spec.signature, code_stamp(spec.symbolic)) for spec in self.modules.values()],
             [code_stamp(type(handler)) for handler in self.types.values()],
             [self.scenes.key, self.ontology, self.weak_ontology, self.regions and self.regions.key],
             self.matcher and [type(self.matcher).__name__, code_stamp(type(self.matcher)), self.matcher.settings],
         ]
+        return core_entry("targets.h5", key)
 
     def targets(
         self, image: str, regions: Regions | None, examples: list[Example], teacher: Teacher
@@ -88,8 +90,7 @@ class Targets:
             parts = list(chunks)
             self.arrays = Arrays({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, {})
         else:
-            key = [questions.digest, supervision.key]
-            self.arrays = Arrays.open(cached("targets.h5", key, lambda path: write_arrays(path, chunks, {})))
+            self.arrays = Arrays.open(supervision.entry(questions).get(lambda path: write_arrays(path, chunks, {})))
         # Targets are stored by image. These find a question's first step and first number.
         self._first_step = np.empty(len(questions), np.int64)
         self._first_step[questions.by_image] = starts(questions.step_counts[questions.by_image])[:-1]
@@ -98,6 +99,11 @@ class Targets:
     def known(self, rows: np.ndarray, step: int) -> np.ndarray:
         """Whether this step of each question has a target."""
         return self.arrays["sizes"][self._first_step[rows] + step] > 0
+
+    def taught_modules(self, questions: Questions) -> set[str]:
+        """Those that have a target for some step."""
+        modules = questions.steps(questions.by_image).modules[self.arrays["sizes"] > 0]
+        return {questions.modules[index] for index in np.unique(modules)}
 
     def gaps(self, row: int, steps: int) -> list[Gap]:
         return list(map(Gap, self.arrays["gaps"][self._first_step[row] :][:steps].tolist()))

@@ -12,18 +12,19 @@ from nmn_core.base.cache import digest
 from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import lineage, own_keys
+from nmn_core.base.process import terminate_as_interrupt
 from nmn_core.base.registry import registry
-from nmn_core.base.settings import Flat, build_config, flatten, normal_key, refuse_unused
-from nmn_core.base.signals import terminate_as_interrupt
-from nmn_core.runs.run_folder import RunFolder, WorkFolder
+from nmn_core.base.settings import Flat, build_config, normal_key, refuse_unused
+from nmn_core.data.data import as_request
+from nmn_core.runs.folders import RunFolder, WorkFolder
+from nmn_core.runs.identity import CODE, INPUT, PLACES, differences, edited, identity
 from nmn_core.training.ablation_report import summarise, write_report
-from nmn_core.training.configuration import absolute_paths, asked_layers
+from nmn_core.training.configuration import absolute_paths, resolve
 from nmn_core.training.jobs import train_all
 from nmn_core.training.preflight import check_encoder
-from nmn_core.training.resuming import claim, full_request, resumed_record
+from nmn_core.training.resuming import claim, full_request, refused_edit, resumed_record
 from nmn_core.training.unused_settings import unused_settings
 from nmn_schemas import AblationSpec, FeatureSpec, NmnError
-from nmn_schemas.run_record import RunRecord
 
 SEEDS = 3
 MOST_RUNS = 1000
@@ -32,6 +33,7 @@ LONGEST_NAME = 100
 _ENCODER_OF, _VARY = "encoder of ", "vary "
 # Settings that change the training questions, besides those of the dataset's own.
 _OF_DATA = {"data", "dataset", "train_splits", "modules", "synthesize", "heldout", "heldout_limit", "parser"}
+_OF_IMAGES = {"model", "features", "regions", "extractor", "init"}
 
 
 class AblationFolder(WorkFolder):
@@ -65,7 +67,7 @@ def ablate(
     vary: Mapping[str, Sequence[Any]] | None = None,
 ) -> dict[str, Any]:
     """`encoders` gives a feature backend its own `--encoder`. With `vary`, the rows are the grid of those values."""
-    stored = absolute_paths(flatten(settings or {}))
+    stored = absolute_paths(as_request(settings, {}))
     asked = build_config(stored)
     for name, encoder in (encoders or {}).items():
         stored[_ENCODER_OF + registry().get(FeatureSpec, name).name] = absolute_paths({"encoder": encoder})["encoder"]
@@ -78,16 +80,18 @@ def ablate(
     if any(folder.path.glob("*/seed-*")):
         _require_same_rows(folder, request)
     spec = _sweep(request) if request.vary else _tables_of(build_config(request.settings).model)
-    runs, tables = _plan(folder.path, request, spec, hardware)
+    runs, tables = _plan(folder.path, request, spec)
     for path, own in runs.items():
         if RunFolder(path).started:
-            resumed_record(RunFolder(path), own)  # A change that a run refuses must not reach the stored request.
+            # A change that a run refuses must not reach the stored request, and one table must have one code.
+            for origin in edited(resumed_record(RunFolder(path), own)):
+                raise refused_edit(folder, origin)
     with claim(folder, stored, hardware):
         try:
             with terminate_as_interrupt():
                 finished: list[RunFolder] = []
                 for path in train_all(runs, list(request.vary), jobs):
-                    _require_same_data(finished, RunFolder(path))
+                    _require_comparable(finished, RunFolder(path))
                     finished.append(RunFolder(path))
                     say(f"Run {len(finished)}/{len(runs)}, {path}: {finished[-1].read_report()['accuracy']:.1%}")
         except KeyboardInterrupt:
@@ -131,7 +135,7 @@ def _sweep(request: AblationRequest) -> AblationSpec:
 
 
 def _plan(
-    folder: Path, request: AblationRequest, spec: AblationSpec, hardware: Hardware
+    folder: Path, request: AblationRequest, spec: AblationSpec
 ) -> tuple[dict[Path, Flat], dict[str, dict[str, list[Path]]]]:
     """Each run's settings, and the runs behind each row of each table. A row goes without what cannot affect it."""
     config = build_config(request.settings)
@@ -143,9 +147,9 @@ def _plan(
         if backend := request.encoders.get(build_config(own).features):
             own["encoder"] = backend
         own = own_keys(own, build_config(own).model)
-        unused.append(unused_settings(own, build_config(*asked_layers(own, hardware)), complete=False))
+        unused.append(unused_settings(own, resolve(own), complete=False))
         settings[place] = {key: value for key, value in own.items() if key not in unused[-1]}
-        check_encoder(build_config(*asked_layers(settings[place], hardware)))
+        check_encoder(resolve(settings[place]))
     for key in [*request.settings, *request.vary]:
         if all(key in each for each in unused):
             refuse_unused({key: unused[0][key]})
@@ -193,18 +197,19 @@ def _spelt_out(row: Flat, separator: str) -> str:
     return separator.join(f"{key}={value}" for key, value in row.items())
 
 
-def _require_same_data(earlier: list[RunFolder], last: RunFolder) -> None:
+def _require_comparable(earlier: list[RunFolder], last: RunFolder) -> None:
     """A finished run never looks at the data again, so it would not notice a change between a stop and a resume."""
-
-    def of_data(record: RunRecord) -> object:
-        return [record.config.model_dump(include=_OF_DATA), record.config.settings.get(record.config.dataset or "")]
-
     latest = last.read_record()
     for folder in earlier:
-        if of_data(record := folder.read_record()) == of_data(latest):
-            if record.training_questions != latest.training_questions:
+        record = folder.read_record()
+        differing = differences(identity(record), identity(latest))
+        settings = {key.partition(".")[0] for key in differing if not key.startswith((INPUT, CODE))}
+        settings |= {key for key in PLACES if getattr(record.config, key) != getattr(latest.config, key)}
+        if settings & {*_OF_DATA, latest.config.dataset}:
+            continue
+        for key in differing:
+            if key == f"{INPUT}questions" or key.startswith(INPUT) and not settings & _OF_IMAGES:
                 raise NmnError(
-                    f"{folder.path} and {last.path} were trained on different questions, so they cannot share a table. "
-                    "Remove the runs on the wrong data, and go on with --resume."
+                    f"{folder.path} and {last.path} were trained on different {key.removeprefix(INPUT)}, so they "
+                    "cannot share a table. Remove the runs on the wrong data, and go on with --resume."
                 )
-            return

@@ -12,8 +12,8 @@ from nmn_core.base.console import say
 from nmn_core.base.files import atomic, write_text
 from nmn_core.base.hardware import Hardware
 from nmn_core.runs.behaviour import load_checked_weights
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import FrozenRun
-from nmn_core.runs.run_folder import RunFolder
 from nmn_core.scores.comparison import Comparison, Outcome, spread
 from nmn_core.scores.comparison_report import comparison_tables, comparison_text, write_comparison_figure
 from nmn_core.scores.tables import Table, markdown_table, mean_and_spread
@@ -73,7 +73,7 @@ def _family_accuracy(report: dict[str, Any], family: str) -> float | None:
     return fmean([each["accuracy"] for each in modules], [each["calls"] for each in modules]) if modules else None
 
 
-def markdown(summary: dict[str, Any], modules: bool = True) -> str:
+def ablation_text(summary: dict[str, Any], modules: bool = True) -> str:
     lines = [
         f"Percentages on {summary['split']} ({summary['questions']:,} questions): mean ± standard deviation over "
         f"{summary['seeds']} seed(s). The blind baseline is {summary['blind_accuracy']:.1%}."
@@ -113,7 +113,7 @@ def write_report(folder: Path, summary: dict[str, Any]) -> None:
     from matplotlib.figure import Figure
 
     write_text(folder / "results.json", json.dumps(summary, indent=1))
-    write_text(folder / "results.md", markdown(summary))
+    write_text(folder / "results.md", ablation_text(summary))
     if summary["comparison"]:
         for suffix in (".md", ".csv", ".tex"):
             write_text(folder / f"comparison{suffix}", comparison_text(summary["comparison"], suffix))

@@ -22,13 +22,13 @@ class Position(BaseModel):
     epoch: int = 0
     batch: int = 0  # within the epoch
     best: float = -1.0  # held-out accuracy
+    best_epoch: int | None = None  # whose weights are kept; 0 for the first weights
     losses: list[list[float]] = []  # this epoch's sums and counts so far
     seconds: float = 0.0  # spent in this epoch so far
     metrics: list[dict[str, Any]] = []  # per finished epoch
     stopped: bool = False  # by a callback
     callbacks: dict[str, Any] = {}  # what each remembers
     frozen: list[str] = []  # the weights that a callback has frozen
-    ideas: dict[str, str] = {}  # a digest of the code of each plugin's loss term and forcing schedule
     behaviour: dict[str, list[float]] = {}
 
 

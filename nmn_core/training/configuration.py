@@ -8,14 +8,17 @@ from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import lineage, model_spec, own_keys, unless_redeclared
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import Flat, build_config, flatten, normal_key, preset, recorded_settings
-from nmn_core.data.data import Data, find_dataset
+from nmn_core.data.data import Data
+from nmn_core.data.finding import find_dataset
+from nmn_core.data.recipe import Recipe
+from nmn_core.features.extraction import recorded_extractor_settings
 from nmn_core.network.model import DataSize
 from nmn_core.network.modular import ModularModel, body_declaration
 from nmn_core.runs.built_in_runs import run_path
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import OF_TRAINING_ALONE, rewritten
 from nmn_core.runs.parser_loading import built_in_parser, default_parser
-from nmn_core.runs.run_folder import RunFolder
-from nmn_core.training.callbacks import callback_specs
+from nmn_core.training.callback_runner import callback_specs
 from nmn_schemas import (
     LOCAL,
     BodySpec,
@@ -49,7 +52,13 @@ def absolute_paths(request: Flat) -> Flat:
     return request | {key: os.path.abspath(path) for key, path in expanded.items() if path.exists()}  # noqa: PTH100
 
 
-def asked_layers(request: Flat, hardware: Hardware) -> list[Flat]:
+def resolve(request: Flat) -> RunConfig:
+    """The configuration, but for the defaults that follow the data's size."""
+    given = build_config(request)
+    return build_config(*_layers(request, Hardware(given.device, given.precision)))
+
+
+def _layers(request: Flat, hardware: Hardware) -> list[Flat]:
     """All that is known without reading the data. Weakest first: the dataset's, --init's run, the preset, the user."""
     inherited = _inherited(build_config(request), hardware)
     asked = build_config(inherited, request)
@@ -70,8 +79,8 @@ def asked_layers(request: Flat, hardware: Hardware) -> list[Flat]:
     return [*layers, found]
 
 
-def resolve(layers: list[Flat], data: Data, feature_size: int) -> RunConfig:
-    """Adds the model's defaults for this much data, below all the `layers`."""
+def with_defaults(request: Flat, data: Data, feature_size: int, hardware: Hardware) -> RunConfig:
+    """The complete configuration: the model's defaults for this much data go below all else."""
     model = model_spec(data.config.model)
     network = load(model.network)
     questions = data.questions(*data.train_splits)
@@ -80,7 +89,9 @@ def resolve(layers: list[Flat], data: Data, feature_size: int) -> RunConfig:
     size = DataSize(
         len(questions), len(questions.images), len(questions.answers), len(scenes), feature_size, cross_modal
     )
-    config = build_config(unless_redeclared(network.defaults(size, data.config), model.name), *layers)
+    config = build_config(
+        unless_redeclared(network.defaults(size, data.config), model.name), *_layers(request, hardware)
+    )
     found = {
         "data": data.location,
         "dataset": data.spec.name,
@@ -150,6 +161,8 @@ def _inherited(asked: RunConfig, hardware: Hardware) -> Flat:
     config = base.config.model_dump(include=kept)
     declared = {spec.name for plugin in registry().plugins.values() for spec in plugin.declarations}
     config["settings"] = {name: own for name, own in config["settings"].items() if name in declared}
+    if recipe := Recipe.parse(base.extractor or ""):
+        config["settings"][recipe.extractor] = recorded_extractor_settings(recipe)
     if (copied := base_folder(asked, hardware).parser).exists():
         config["parser"] = str(copied)
     return own_keys(flatten(config), asked.model if "model" in asked.model_fields_set else base.config.model)

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 
 from nmn_core.base.registry import registry
+from nmn_core.data.questions import Questions
+from nmn_core.data.regions import RegionSource
+from nmn_core.data.training_set import TrainingSet
 from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import Inputs
+from nmn_core.network.modular import ModularModel
 from nmn_core.network.teacher_forcing import flip_coins, forcing_probabilities
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.loader import load_batches
-from nmn_core.teaching.guide import Guide
+from nmn_core.teaching.guide import DetectorLabels, Guide
+from nmn_core.teaching.targets import Supervision, Targets
 from nmn_core.training.device_features import DeviceFeatures, room_for_features
 from nmn_core.training.sampler import Sampler, program_difficulty
 from nmn_schemas import ModuleSpec
@@ -70,3 +75,21 @@ def _guided_batch(
     smallest, *larger = (guided(rows[classes == each]) for each in np.unique(classes))
     smallest.larger = tuple(larger)
     return smallest
+
+
+def training_supervision(run: FrozenRun, training: TrainingSet, regions: RegionSource | None) -> Supervision | None:
+    config, blueprint = run.config, run.model.blueprint
+    if not isinstance(run.model, ModularModel) or not (config.teacher_forcing or config.multi_task or config.losses):
+        return None
+    needs_weak = config.weak_teacher and any(image not in training.scenes for image in training.questions.images)
+    weak = training.answered_ontology if needs_weak else None
+    return Supervision(
+        blueprint.modules, blueprint.types, training.scenes, training.ontology, regions, run.matcher, weak
+    )
+
+
+def training_guide(run: FrozenRun, training: TrainingSet, questions: Questions, regions: RegionSource | None) -> Guide:
+    supervision = training_supervision(run, training, regions)
+    has_labels = run.vocabulary.labels and run.config.weak_teacher
+    labels = DetectorLabels(questions.images, regions) if regions and has_labels else None
+    return Guide(questions, run.vocabulary, Targets(questions, supervision) if supervision else None, labels)

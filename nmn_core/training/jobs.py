@@ -19,10 +19,10 @@ from nmn_core.training.training import run_training
 from nmn_schemas import NmnError
 
 
-def train_all(runs: dict[Path, Flat], insisted: Collection[str], jobs: int) -> Iterator[Path]:
-    """Yields each run's path, in order, once it has finished. The `insisted` keys must have an effect."""
+def train_all(runs: dict[Path, Flat], required: Collection[str], jobs: int) -> Iterator[Path]:
+    """Yields each run's path, in order, once it has finished. The `required` keys must have an effect."""
     if jobs == 1:
-        yield from (_train_one(path, settings, insisted) for path, settings in runs.items())
+        yield from (_train_one(path, settings, required) for path, settings in runs.items())
         return
     context = multiprocessing.get_context("spawn")
     # The system closes the pipe even if this process is killed.
@@ -30,7 +30,7 @@ def train_all(runs: dict[Path, Flat], insisted: Collection[str], jobs: int) -> I
     threads = max(1, torch.get_num_threads() // jobs)
     with ProcessPoolExecutor(jobs, context, _start_job, (threads, watched)) as pool:
         try:
-            for future in [pool.submit(_train_in_job, *run, insisted) for run in runs.items()]:
+            for future in [pool.submit(_train_in_job, *run, required) for run in runs.items()]:
                 # A signal that reaches one of the pool's threads does not end a wait without a timeout.
                 while not wait([future], timeout=0.2).done:
                     pass
@@ -54,12 +54,12 @@ def _start_job(threads: int, watched: Connection) -> None:
     threading.Thread(target=stop_with_the_parent, daemon=True).start()
 
 
-def _train_in_job(path: Path, settings: Flat, insisted: Collection[str]) -> Path:
+def _train_in_job(path: Path, settings: Flat, required: Collection[str]) -> Path:
     try:
-        return _train_one(path, settings, insisted)
+        return _train_one(path, settings, required)
     except KeyboardInterrupt:
         os._exit(1)  # It has saved, and the pool would hand it the next run.
 
 
-def _train_one(path: Path, settings: Flat, insisted: Collection[str]) -> Path:
-    return run_training(ModelLearner, path, True, settings, optional=settings.keys() - set(insisted))
+def _train_one(path: Path, settings: Flat, required: Collection[str]) -> Path:
+    return run_training(ModelLearner, path, True, settings, optional=settings.keys() - set(required))

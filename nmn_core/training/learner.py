@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.settings import Flat
 from nmn_core.network.losses import Losses
-from nmn_core.runs.run_folder import TrainingFolder
+from nmn_core.runs.folders import TrainingFolder
 from nmn_core.training.checkpoint import Networks
 from nmn_core.training.sampler import Sampler
 from nmn_schemas import RunConfig

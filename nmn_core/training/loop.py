@@ -7,21 +7,18 @@ from threading import Event
 
 import torch
 
-from nmn_core.base.cache import digest
-from nmn_core.base.code_stamps import class_stamp
 from nmn_core.base.console import say, track
 from nmn_core.base.files import write_text
-from nmn_core.base.registry import load, registry
+from nmn_core.base.process import deferred_stop
 from nmn_core.base.seeds import seed_for
-from nmn_core.base.signals import deferred_stop
-from nmn_core.base.weights import read_tensors
+from nmn_core.base.weights import read_tensors, weights_digest
 from nmn_core.network.losses import Losses
 from nmn_core.training.callback import Progress
-from nmn_core.training.callbacks import Callbacks
+from nmn_core.training.callback_runner import Callbacks
 from nmn_core.training.checkpoint import Position, restore_checkpoint, save_checkpoint
 from nmn_core.training.learner import Learner
 from nmn_core.training.optimizer import Optimizer
-from nmn_schemas import ForcingSpec, LossSpec, NmnError, RunConfig
+from nmn_schemas import NmnError
 
 
 class Loop:
@@ -32,9 +29,6 @@ class Loop:
         self.callbacks = Callbacks(self.config, self.hardware)
         self.position = position = restore_checkpoint(self.folder.checkpoint, learner.networks, self.optimizer.inner)
         learner.require_behaviour(position.behaviour)
-        self.ideas = _ideas(self.config)
-        for name in (name for name, stamp in position.ideas.items() if self.ideas.get(name) != stamp):
-            raise NmnError(f"The {name} has been edited since {self.folder.path} began. Undo that, or start a new run.")
         for name in position.frozen:
             self.optimizer.parameters[name].requires_grad_(False)
         if position.callbacks:
@@ -61,26 +55,27 @@ class Loop:
         if self.position.stopped:
             say(f"A callback has ended training, in epoch {self.position.epoch}.")
         self._end()
+        if self.position.best_epoch == 0:
+            say("No epoch did as well on the held-out images as the first weights, so those are kept.")
 
     def _end(self) -> None:
-        before = self._weights_digest() if self.config.callbacks else None
+        before = weights_digest(self.progress.model) if self.config.callbacks else None
         self.callbacks.tell("on_end", self.progress)
-        if before and before != self._weights_digest() and self.hardware.is_main:
+        if before and before != weights_digest(self.progress.model):
             say("A callback has changed the weights at the end, so those are kept, and not the best epoch's.")
-            self.learner.keep_weights()
-
-    def _weights_digest(self) -> str:
-        return digest(torch.stack([each.detach().float().sum() for each in self.progress.model.parameters()]).tolist())
+            self.position.best_epoch = self.position.epoch
+            if self.hardware.is_main:
+                self.learner.keep_weights()
 
     def _require_equal_replicas(self) -> None:
-        if self.config.callbacks and len(set(self.hardware.gather(self._weights_digest()))) > 1:
+        if self.config.callbacks and len(set(self.hardware.gather(weights_digest(self.progress.model)))) > 1:
             raise NmnError(
                 "A callback has changed the weights in one process and not alike in the others. "
                 "Set `every_process = True` in its class, and make the same change in each."
             )
 
     def _score_start(self) -> None:
-        self.position.best = self.learner.validate(0, {})[0]
+        self.position.best, self.position.best_epoch = self.learner.validate(0, {})[0], 0
         say(f"Before training  held-out score {self.position.best:.1%}")
         if self.hardware.is_main:
             self.learner.keep_weights()
@@ -142,7 +137,11 @@ class Loop:
         self.callbacks.tell("on_epoch", self.progress)
         self._require_equal_replicas()
         self.position = Position(
-            epoch=number, best=max(score, position.best), metrics=metrics, stopped=self._callbacks_stop()
+            epoch=number,
+            best=max(score, position.best),
+            best_epoch=number if score >= position.best else position.best_epoch,
+            metrics=metrics,
+            stopped=self._callbacks_stop(),
         )
         self._save()
 
@@ -150,15 +149,5 @@ class Loop:
         if self.hardware.is_main:
             self.position.callbacks, tensors = self.callbacks.memory()
             self.position.frozen = [name for name, each in self.optimizer.parameters.items() if not each.requires_grad]
-            self.position.ideas = self.ideas
             self.position.behaviour = self.learner.behaviour()
             save_checkpoint(self.folder.checkpoint, self.learner.networks, self.optimizer.inner, self.position, tensors)
-
-
-def _ideas(config: RunConfig) -> dict[str, str]:
-    """Our own are left out, so that a run can go on after an upgrade."""
-    schedule = registry().get(ForcingSpec, config.forcing)
-    terms = [registry().get(LossSpec, name) for name in config.losses]
-    kinds = {f"{spec.kind} {spec.name!r}": load(spec.term) for spec in terms}
-    kinds[f"{schedule.kind} {schedule.name!r}"] = load(schedule.schedule)
-    return {name: class_stamp(kind) for name, kind in kinds.items() if not kind.__module__.startswith("nmn_plugins.")}

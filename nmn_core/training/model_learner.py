@@ -1,6 +1,7 @@
 """A model in training: guided batches, and accuracy on the held-out images."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,23 @@ from nmn_core.network.batch import Batch
 from nmn_core.network.losses import Losses
 from nmn_core.network.values import Exact
 from nmn_core.runs.behaviour import behaviour, require_behaviour, write_weights
+from nmn_core.runs.folders import RunFolder, TrainingFolder
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parsed_questions import declined_note
-from nmn_core.runs.run_folder import RunFolder, TrainingFolder
 from nmn_core.scores.evaluation import evaluate
 from nmn_core.scores.prediction import predict_rows
 from nmn_core.scores.presupposition import measure_found_above
 from nmn_core.teaching.multi_task_loss import Objective
+from nmn_core.training.checkpoint import named_parameters
 from nmn_core.training.configuration import absolute_paths
 from nmn_core.training.guided_batches import GuidedBatches
 from nmn_core.training.learner import Learner
-from nmn_core.training.preflight import announce_plan
-from nmn_core.training.preparation import Preparation
+from nmn_core.training.preparation import Preparation, stages_of
+from nmn_core.training.stages import run_stages
 from nmn_schemas import LOCAL, NmnError, RunConfig, suggest
 from nmn_schemas.run_record import RunRecord
+
+TRIED_BATCHES = 3
 
 
 class ModelLearner(Learner):
@@ -38,11 +42,11 @@ class ModelLearner(Learner):
         self, folder: RunFolder, request: Flat, record: RunRecord | None, optional: Collection[str] = ()
     ) -> None:
         super().__init__(folder, request, record)
-        prepared = Preparation(FrozenRun, folder, request, record, optional)
-        announce_plan(prepared.plan(), f"Train, and score {prepared.asked_data.scored_split()}")
+        prepared = Preparation.begin(folder, request, record, optional)
+        run_stages(stages_of(prepared), prepared.data.location, f"Train, and score {prepared.data.scored_split()}")
         self.run, self.training = prepared.run, prepared.training
         self.config, self.hardware = self.run.config, self.run.hardware
-        self.objective = checked_objective(self.run, prepared.insisted)
+        self.objective = checked_objective(self.run, prepared.request.keys() - set(optional))
         self.terms = self.objective.terms
         self.starts_trained = self.run.model.starts_trained
         self.networks = {"": self.run.model, "losses.": self.objective.added}
@@ -50,7 +54,8 @@ class ModelLearner(Learner):
         self.sampler = self.guided.sampler
         if not folder.checkpoint.exists():
             prepared.start_weights()
-        self.declined = prepared.parsed[1]
+            self._require_gradients()
+        self.declined = prepared.declined
         self._announce()
         self.hardware.gather(None)
         if self.hardware.is_main and record is None:
@@ -67,7 +72,10 @@ class ModelLearner(Learner):
 
     @classmethod
     def require_same_data(cls, folder: TrainingFolder[Any], record: Any) -> None:
-        _ = Preparation(FrozenRun, RunFolder(folder.path), {}, record).image_source
+        prepared = Preparation.begin(RunFolder(folder.path), {}, record)
+        prepared.settle_defaults()
+        prepared.parse()
+        prepared.choose_questions()
 
     def batches(self, epoch: int, first: int) -> Iterator[Batch | None]:
         return self.guided.of_epoch(epoch, first)
@@ -116,6 +124,27 @@ class ModelLearner(Learner):
     def require_behaviour(self, stored: dict[str, list[float]]) -> None:
         require_behaviour(self.run, stored)
 
+    def _require_gradients(self) -> None:
+        """An added term that has a value and no gradient would be logged in every epoch, and change nothing."""
+        added = list(self.objective.added.terms)
+        if not added:
+            return
+        weights = [each for each in named_parameters(self.networks).values() if each.requires_grad]
+        valued, sloped = set(), set()
+        self.run.model.eval()
+        for batch in filter(None, islice(self.batches(self.config.epochs - 1, 0), TRIED_BATCHES)):
+            for name, total in zip(added, self.objective(batch).sums[-len(added) :], strict=True):
+                gradients = torch.autograd.grad(total, weights, retain_graph=True, allow_unused=True)
+                valued |= {name} if total != 0 else set()
+                sloped |= {name} if any(each is not None and each.any() for each in gradients) else set()
+        valued, sloped = (set().union(*self.hardware.gather(each)) for each in (valued, sloped))
+        for name in sorted(valued - sloped):
+            if self.config.loss_weights.get(self.terms[name].lower(), 1):
+                raise NmnError(
+                    f"The loss term {name!r} has no gradient, so it could change no weight. Keep detach, argmax, round "
+                    f"and comparisons off the way to it, or only log it with --set loss_weights.{self.terms[name]}=0."
+                )
+
     def _announce(self) -> None:
         run, config, training = self.run, self.config, self.training
         training.announce(training.rows, training.heldout)
@@ -137,10 +166,10 @@ class ModelLearner(Learner):
         say(f"Model: {config.model}, {parameters:,} parameters, on {run.hardware.device} in {run.hardware.precision}")
 
 
-def checked_objective(run: FrozenRun, request: Flat) -> Objective:
+def checked_objective(run: FrozenRun, keys: Iterable[str]) -> Objective:
     objective = Objective(run.model, run.hardware)
     families = {name.lower() for name in objective.terms.values()}
-    for head, _, name in (key.partition(".") for key in request):
+    for head, _, name in (key.partition(".") for key in keys):
         if head == "loss_weights" and name and name not in families:
             raise NmnError(f"loss_weights.{name} names no part of this model's loss. {suggest(name, families)}")
     return objective

@@ -6,36 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nmn_core.base.files import atomic, write_text
 from nmn_core.data.data import HELDOUT, Data
-from nmn_core.data.splits import split_questions
+from nmn_core.data.fingerprints import Fingerprints
 from nmn_core.data.training_set import TrainingSet
 from nmn_core.network.batch import Batch
 from nmn_core.runs.behaviour import write_weights
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
 from nmn_core.runs.image_sources import image_fingerprints
 from nmn_core.runs.new_records import extended
 from nmn_core.runs.parsed_questions import training_questions
-from nmn_core.runs.run_folder import RunFolder
-from nmn_core.runs.run_images import content_of
 from nmn_core.scores.evaluation import ScoredSplit, evaluate, teacher_guide
 from nmn_core.scores.presupposition import measure_found_above
 from nmn_core.scores.scoring import require_answers
 from nmn_core.teaching.guide import Guide
 from nmn_core.teaching.multi_task_loss import MultiTaskLoss, Objective
-from nmn_core.training.guided_batches import GuidedBatches
-from nmn_core.training.preparation import training_guide
+from nmn_core.training.guided_batches import GuidedBatches, training_guide
 from nmn_schemas import NmnError
 from nmn_schemas.run_record import RUN_FORMAT
 
 
 class _Pass(NamedTuple):
     guided: GuidedBatches
-    fingerprints: np.ndarray
+    fingerprints: Fingerprints
     images: list[str]
 
 
@@ -75,7 +72,7 @@ class OwnLoop:
         if is_training:
             table, splits, rows = training.questions, training.splits, training.rows
         else:
-            table, splits, rows = split_questions(data, split, run.images.heldout)
+            table, splits, rows = data.split_questions(split, run.images.heldout)
         require_answers(table, rows, data.location)
         found, questions = run.image_source(data, splits, table.images), rewritten(table, run.config)
         if is_training:
@@ -99,7 +96,7 @@ class OwnLoop:
             self._learned[id(self._current)] = learned = self._current
             known = self.run.images
             known.trained = extended(known.trained, learned.images)
-            known.trained_content = content_of(learned.fingerprints, known.trained_content)
+            known.add(learned.fingerprints)
         return self.weighed(self.objective(batch))
 
     def save(self, out: Path) -> Path:

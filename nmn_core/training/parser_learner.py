@@ -13,20 +13,20 @@ from nmn_core.base.registry import load, registry
 from nmn_core.base.seeds import seed_for
 from nmn_core.base.settings import Flat, build_config, normal_key, recorded_settings, refuse_unused, settings_of
 from nmn_core.base.weights import named_weights, write_tensors
-from nmn_core.data.data import Data, find_dataset
-from nmn_core.data.fingerprints import question_fingerprint
-from nmn_core.data.splits import split_questions
+from nmn_core.data.data import Data
+from nmn_core.data.finding import find_dataset
+from nmn_core.data.fingerprints import question_fingerprints
 from nmn_core.data.training_set import TrainingSet
 from nmn_core.network.losses import Losses
+from nmn_core.runs.folders import ParserFolder, ParserRecord, TrainingFolder
 from nmn_core.runs.parser import Parser
-from nmn_core.runs.parser_folder import ParserFolder, ParserRecord
 from nmn_core.runs.parser_loading import build_parser, load_parser, parser_blueprint
-from nmn_core.runs.run_folder import TrainingFolder
-from nmn_core.runs.run_images import RunImages, content_of
+from nmn_core.runs.run_images import RunImages
 from nmn_core.runs.unsaid_words import MOST_EXAMPLES, UnsaidWords
 from nmn_core.scores.parser_evaluation import evaluate_parser, question_hash
-from nmn_core.training.callbacks import Callbacks, callback_specs
+from nmn_core.training.callback_runner import callback_specs, check_callbacks
 from nmn_core.training.configuration import absolute_paths
+from nmn_core.training.data_checks import CheckedSplits, cached_findings, stop_at
 from nmn_core.training.learner import Learner
 from nmn_core.training.preflight import check_splits
 from nmn_core.training.resuming import require_same_inputs
@@ -34,7 +34,6 @@ from nmn_core.training.sampler import Sampler, program_difficulty
 from nmn_core.training.unused_settings import unused_by_parsers, unused_on_data
 from nmn_schemas import MAX_STEPS, NmnError, ParserSpec, RunConfig, has_words
 
-DEFAULT_PARSER = "generator"
 FEWEST_STEPS = 20
 # Half of what a run holds out, since a parser's mistakes are mostly words that it has not met.
 DEFAULTS = {"heldout": 0.05}
@@ -50,14 +49,16 @@ class ParserLearner(Learner):
         self, folder: ParserFolder, request: Flat, record: ParserRecord | None, optional: Collection[str] = ()
     ) -> None:
         super().__init__(folder, request, record)
-        spec = registry().get(ParserSpec, record.parser if record else request.get("parser", DEFAULT_PARSER))
+        spec = registry().get(ParserSpec, record.parser if record else request.get("parser", RunConfig.default_parser))
         kind: type[Parser] = load(spec.parser)
         layers = [] if record else [DEFAULTS, find_dataset(build_config(request)).defaults, request]
         data = Data(record.config if record else build_config(*layers))
         check_splits(data)
+        data.refuse_unused({} if record else request)
         self.training = training = TrainingSet(data)
         if not kind.needs_programs:
-            training.require_answers()
+            splits = CheckedSplits(data, training.splits, training.given, training.scenes, data.ontology)
+            stop_at(cached_findings("answers", splits))
         rows, heldout = (_usable(training, part, kind) for part in (training.rows, training.heldout))
         if record is None:
             defaults = kind.defaults(training, settings_of(spec, data.config))
@@ -65,9 +66,9 @@ class ParserLearner(Learner):
         require_same_inputs(folder, record, training, _input_digests(training, kind))
         self.config = config = record.config
         self.hardware = hardware = Hardware(config.device, config.precision)
-        Callbacks(config, hardware)
+        check_callbacks(config)
         if config.report_split:
-            split_questions(data, config.report_split, training.heldout_images)
+            data.split_questions(config.report_split, training.heldout_images)
         hardware.gather(None)
         if hardware.is_main and not folder.started:
             _freeze(folder, record, kind, training, hardware)
@@ -127,7 +128,7 @@ class ParserLearner(Learner):
     def report(self) -> dict[str, Any]:
         if not self.hardware.is_main:
             return {}
-        return evaluate_parser(load_parser(self.folder.path, self.hardware), Data(self.config), required=False)
+        return evaluate_parser(load_parser(self.folder.path, self.hardware), self.config.data, required=False)
 
 
 def _usable(training: TrainingSet, rows: np.ndarray, kind: type[Parser]) -> np.ndarray:
@@ -187,12 +188,7 @@ def _freeze(
     write_tensors(folder.texts, {"hashes": torch.from_numpy(hashes)})
     sample = training.rows[:: -(-len(training.rows) // MOST_EXAMPLES)]
     write_text(folder.unsaid, UnsaidWords.learn(map(questions.__getitem__, sample)).model_dump_json())
-    trained, heldout = (
-        content_of(np.array([question_fingerprint(questions[row]) for row in rows]))
-        for rows in (training.given_rows, training.heldout)
-    )
-    images = RunImages(
-        trained=training.trained, heldout=training.heldout_images, trained_content=trained, heldout_content=heldout
-    )
+    images = RunImages(trained=training.trained, heldout=training.heldout_images)
+    images.add(*(question_fingerprints(questions, rows) for rows in (training.given_rows, training.heldout)))
     write_text(folder.images, images.model_dump_json())
     write_text(folder.record, record.model_dump_json(indent=1))

@@ -1,12 +1,6 @@
 """Checks in the first seconds all that can be told to fail, and estimates the disk that each step needs."""
 
-import shutil
-from typing import NamedTuple
-
-from nmn_core.base.cache import cache_folder, require_room
-from nmn_core.base.console import say
 from nmn_core.base.lineage import model_spec
-from nmn_core.base.printing import size_text
 from nmn_core.base.registry import registry
 from nmn_core.data.data import Data
 from nmn_core.data.dataset import RegionPreview
@@ -23,14 +17,12 @@ QUESTIONS_PER_IMAGE = 12
 TABLE_BYTES, TEXT_VECTORS, TAUGHT_STEPS = 600, 5, 4
 
 
-class PlannedStep(NamedTuple):
-    name: str
-    cached: bool
-    bytes: int = 0
-
-
-def is_published(config: RunConfig) -> bool:
-    return config.encoder == registry().get(FeatureSpec, config.features).published != LOCAL and not config.init
+def check_encoder_and_its_regions(config: RunConfig) -> EncoderPreview:
+    """The published encoder's name says enough to refuse the wrong regions before a large download."""
+    if config.encoder == registry().get(FeatureSpec, config.features).published != LOCAL and not config.init:
+        data = Data(config)
+        check_regions(data, check_splits(data), EncoderPreview(published=True))
+    return check_encoder(config)
 
 
 def check_encoder(config: RunConfig) -> EncoderPreview:
@@ -133,19 +125,3 @@ class Sizes:
         self.regions = sum({each.cache_bytes for each in regions})
         self.encoding = int(2 * (region_numbers + questions * TEXT_VECTORS * text)) if config.cache_features else 0
         self.teaching = int(2 * questions * TAUGHT_STEPS * per_image)
-
-
-def announce_plan(steps: list[PlannedStep], last: str) -> None:
-    total = sum(step.bytes for step in steps if not step.cached)
-    width = max(len(step.name) for step in steps)
-    say("Plan:")
-    for number, step in enumerate(steps, 1):
-        state = "cached" if step.cached else f"to do, about {size_text(step.bytes)}" if step.bytes else "to do"
-        say(f"  {number}. {step.name:<{width}}  {state}")
-    say(f"  {len(steps) + 1}. {last}")
-    if total:
-        say(
-            f"That needs about {size_text(total)} in {cache_folder()}, "
-            f"which has {size_text(shutil.disk_usage(cache_folder()).free)} free."
-        )
-    require_room(total, "this training", ", or encode on the fly with --set cache_features=false")

@@ -1,286 +1,339 @@
-"""All that comes before a model's first update.
-
-Each step is done when first needed, and mostly comes from the cache.
-"""
+"""All that comes before a model's first update. `stages_of` lists it in order."""
 
 from collections.abc import Collection
-from functools import cached_property, partial
-from typing import Generic
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
-from nmn_core.base.cache import is_cached
+from nmn_core.base.cache import Entry
+from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load, registry
-from nmn_core.base.settings import Flat, build_config, refuse_unused, settings_of
+from nmn_core.base.settings import Flat, refuse_unused, settings_of
 from nmn_core.base.weights import load_weights
-from nmn_core.data.data import Data, find_dataset
-from nmn_core.data.feature_statistics import odd_split
-from nmn_core.data.fingerprints import picture_fingerprints
-from nmn_core.data.pictures import required_picture
+from nmn_core.data.data import Data
+from nmn_core.data.dataset import RegionPreview
+from nmn_core.data.finding import find_dataset
 from nmn_core.data.questions import Questions
-from nmn_core.data.regions import RegionSource
-from nmn_core.data.splits import split_questions
 from nmn_core.data.training_set import TrainingSet
-from nmn_core.features.encoder import EncoderPreview
+from nmn_core.features.encoder import Corpus, EncoderPreview
 from nmn_core.features.extraction import Extraction
-from nmn_core.features.features import Features, locate_encoder
-from nmn_core.network.inputs import ImageSource, Inputs
+from nmn_core.features.features import PROBE, Features, local_encoder_entry, pretrained_encoder
+from nmn_core.network.inputs import ImageSource, Inputs, store_entries
 from nmn_core.network.modular import ModularModel
+from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
-from nmn_core.runs.image_sources import find_image_source
+from nmn_core.runs.image_sources import find_image_source, no_regions
 from nmn_core.runs.new_records import runnable_modules
-from nmn_core.runs.parsed_questions import training_questions
+from nmn_core.runs.parsed_questions import parsed_entry, training_questions
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import load_parser
-from nmn_core.runs.run_folder import RunFolder
-from nmn_core.scores.scoring import require_answers
-from nmn_core.teaching.agreement import require_agreement
-from nmn_core.teaching.guide import DetectorLabels, Guide
-from nmn_core.teaching.targets import Supervision, Targets
-from nmn_core.training.callbacks import Callbacks
-from nmn_core.training.configuration import asked_layers, base_folder, resolve
-from nmn_core.training.new_run import RunKind, input_digests, new_run
+from nmn_core.teaching.guide import Guide
+from nmn_core.training.callback_runner import check_callbacks
+from nmn_core.training.configuration import base_folder, resolve, with_defaults
+from nmn_core.training.data_checks import (
+    cached_findings,
+    findings_entry,
+    image_checks,
+    mixed_extractors,
+    question_checks,
+    reads_graphs,
+    stop_at,
+)
+from nmn_core.training.guided_batches import training_guide, training_supervision
+from nmn_core.training.new_run import input_digests, new_run, published_features
 from nmn_core.training.preflight import (
     LOCAL_SIZE,
-    PlannedStep,
     Sizes,
-    check_encoder,
+    check_encoder_and_its_regions,
     check_regions,
     check_splits,
-    is_published,
     require_fitting_regions,
 )
 from nmn_core.training.resuming import require_same_inputs
-from nmn_core.training.unused_settings import unused_on_data, unused_settings
-from nmn_schemas import LOCAL, FeatureSpec, NmnError
+from nmn_core.training.stages import Stage
+from nmn_core.training.unused_settings import unused_by_teacher, unused_on_data, unused_settings
+from nmn_schemas import LOCAL, FeatureSpec, RunConfig
 from nmn_schemas.run_record import RunRecord
 
 
-class Preparation(Generic[RunKind]):
-    def __init__(
-        self,
-        kind: type[RunKind],
+def stages_of(job: "Preparation") -> list[Stage]:
+    config, sizes = job.config, Sizes(job.data, job.splits, job.encoder_preview, job.region_previews)
+    reads = model_spec(config.model).reads
+    names = " and ".join(" + ".join(splits) for splits in job.splits)
+    is_new = job.earlier is None
+    imports = any(not job.data.extracts(splits) for splits in job.splits) and "regions" in reads
+    return [
+        Stage(
+            f"Load the encoder {config.encoder}",
+            job.load_encoder,
+            job.encoder_key,
+            job.encoder_preview.cache_bytes,
+            is_new and config.encoder not in (None, LOCAL),
+        ),
+        Stage(f"Read {names}", job.read, job.read_key, sizes.reading),
+        Stage("Check the questions", job.check_questions, job.questions_key, listed=False),
+        Stage("Import the regions", job.import_regions, job.import_key, sizes.regions, imports),
+        Stage("Settle the defaults that follow the data's size", job.settle_defaults, listed=False),
+        Stage("Check the data", job.check_images, job.images_key),
+        Stage("Extract the regions", job.extract, job.extract_key, listed=bool(job.extracted_splits)),
+        Stage("Parse the questions", job.parse, job.parse_key, listed="program" in reads and job.seems_unparsed),
+        Stage("Hold out images, and synthesize questions", job.choose_questions, listed=False),
+        Stage(
+            f"Pre-train a compact {config.features} encoder",
+            job.pretrain,
+            job.pretrain_key,
+            listed=is_new and config.encoder == LOCAL,
+        ),
+        Stage("Fit the vocabularies, and build the model", job.build_run, listed=False),
+        Stage("Encode", job.encode, job.encode_key, sizes.encoding),
+        Stage("Teach", job.teach, job.teach_key, sizes.teaching if "program" in reads else 0, "program" in reads),
+    ]
+
+
+@dataclass
+class Preparation:
+    """The stages' methods, in their order. Each fills in the fields that the later ones read."""
+
+    folder: RunFolder
+    request: Flat  # what the user asked for; empty when a run is resumed
+    optional: Collection[str]  # its keys that need not have an effect
+    kind: type[FrozenRun]
+    data: Data  # It holds the configuration.
+    hardware: Hardware
+    splits: list[list[str]]  # those to train on, and then those to report on
+    encoder_preview: EncoderPreview
+    region_previews: list[RegionPreview]
+    resumed: FrozenRun | None
+    base: FrozenRun | None  # the run that a new one starts from
+    extraction: Extraction | None
+
+    features: Features | None = None
+    parser: Parser | None = None
+    given: Questions = field(init=False)  # the dataset's training questions, each with a program
+    declined: dict[str, str] = field(default_factory=dict)  # by id, why the parser's refusals are left out
+    training: TrainingSet = field(init=False)
+    images: ImageSource = field(init=False)
+    run: FrozenRun = field(init=False)
+    questions: Questions = field(init=False)  # as the model runs them
+    inputs: Inputs = field(init=False)
+    guide: Guide = field(init=False)
+
+    @classmethod
+    def begin(
+        cls,
         folder: RunFolder,
         request: Flat,
-        record: RunRecord | None,
+        record: RunRecord | None = None,
         optional: Collection[str] = (),
-    ) -> None:
-        """It makes only the quick checks. `record` is that of a run which is resumed."""
-        self.kind, self.folder, self.record = kind, folder, record
-        self.insisted = {} if record else {key: value for key, value in request.items() if key not in optional}
-        stated = record.config if record else build_config(request)
-        self.hardware = Hardware(stated.device, stated.precision)
-        self.layers = [] if record else asked_layers(request, self.hardware)
-        self.asked = record.config if record else build_config(*self.layers)
-        refuse_unused(unused_settings(self.insisted, self.asked, complete=False))
-        Callbacks(self.asked, self.hardware)
-        find_dataset(self.asked)
-        if record is None and is_published(self.asked):
-            # Its name says enough to refuse the wrong regions before a large download.
-            data = Data(self.asked)
-            check_regions(data, check_splits(data), EncoderPreview(published=True))
-        self.encoder = EncoderPreview() if record else check_encoder(self.asked)
-        self.asked_data = Data(self.asked)
-        self.split_groups = check_splits(self.asked_data)
-        self.region_previews = check_regions(self.asked_data, self.split_groups, self.encoder)
-
-    def plan(self) -> list[PlannedStep]:
-        """Looking also makes every check whose inputs are cached."""
-        data, config = self.asked_data, self.asked
-        sizes = Sizes(data, self.split_groups, self.encoder, self.region_previews)
-        names = " and ".join(" + ".join(splits) for splits in self.split_groups)
-        steps = []
-        if config.encoder not in (None, LOCAL):
-            steps.append(
-                PlannedStep(
-                    f"Load the encoder {config.encoder}", is_cached(self._load_encoder), self.encoder.cache_bytes
-                )
-            )
-        steps.append(PlannedStep(f"Read {names}", is_cached(self._read), sizes.reading))
-        if self.region_previews:
-            extracts = data.extracts(data.train_splits)
-            done = is_cached(
-                lambda: self.image_source if extracts else list(map(data.dataset.regions, self.split_groups))
-            )
-            steps.append(PlannedStep("Extract the regions" if extracts else "Import the regions", done, sizes.regions))
-        if config.encoder == LOCAL and not config.init:
-            steps.append(PlannedStep(f"Pre-train a compact {config.features} encoder", is_cached(lambda: self.run)))
-        steps.append(PlannedStep("Encode", is_cached(lambda: self.inputs), sizes.encoding))
-        if "program" in model_spec(config.model).reads:
-            steps.append(PlannedStep("Teach", is_cached(lambda: self.guide), sizes.teaching))
-        return steps
-
-    def _load_encoder(self) -> None:
-        """Before the data is read, since weights can be damaged in ways that only loading shows."""
-        if self.record or self.asked.init:
-            _ = self.stored or self.base
-        elif (name := self.asked.encoder) and name != LOCAL:
-            spec = registry().get(FeatureSpec, self.asked.features)
-            _ = Features(spec, name, locate_encoder(spec, name), settings_of(spec, self.asked), self.hardware).probe
-
-    def _read(self) -> None:
-        for splits in self.split_groups:
-            self.asked_data.questions(*splits)
-            self.asked_data.scenes(*splits)
-
-    @cached_property
-    def stored(self) -> RunKind | None:
-        if self.record is None:
-            return None
-        run = self.kind.open(self.folder.path, self.hardware)
-        run.record.config = self.record.config
-        return run
-
-    @cached_property
-    def base(self) -> FrozenRun | None:
-        """The run that a new one starts from."""
-        if self.record or not self.asked.init:
-            return None
-        return FrozenRun.open(base_folder(self.asked, self.hardware).path, self.hardware)
-
-    @cached_property
-    def data(self) -> Data:
-        """With the complete configuration."""
-        self._load_encoder()
-        if self.record:
-            return self.asked_data
-        self._read()
-        config = resolve(self.layers, self.asked_data, self._feature_size())
-        refuse_unused(unused_settings(self.insisted, config, complete=True))
+        kind: type[FrozenRun] = FrozenRun,
+    ) -> Self:
+        """Resolves the request, and makes the checks that take a moment. `record` is that of a run which is resumed."""
+        request = {} if record else request
+        config = record.config if record else resolve(request)
+        hardware = Hardware(config.device, config.precision)
+        refuse_unused(unused_settings(request, config, complete=False), optional)
+        check_callbacks(config)
+        find_dataset(config)
+        encoder = EncoderPreview() if record else check_encoder_and_its_regions(config)
         data = Data(config)
-        refuse_unused(unused_on_data(self.insisted, has_scenes=len(data.scenes(*data.train_splits)) > 0))
-        return data
+        data.refuse_unused(request)
+        splits = check_splits(data)
+        regions = check_regions(data, splits, encoder)
+        resumed = base = None
+        if record:
+            resumed = kind.open(folder.path, hardware)
+            resumed.record.config = config
+        elif config.init:
+            base = FrozenRun.open(base_folder(config, hardware).path, hardware)
+        extraction = earlier.extraction if (earlier := resumed or base) else None
+        if config.extractor and not extraction:
+            extraction = Extraction(config.extractor, config.settings.get(config.extractor, {}), hardware)
+        return cls(folder, request, optional, kind, data, hardware, splits, encoder, regions, resumed, base, extraction)
+
+    @property
+    def config(self) -> RunConfig:
+        return self.data.config
+
+    @property
+    def earlier(self) -> FrozenRun | None:
+        """The run that has settled the encoder and the regions already, if one has."""
+        return self.resumed or self.base
+
+    @property
+    def extracted_splits(self) -> list[list[str]]:
+        return [splits for splits in self.splits if self.region_previews and self.data.extracts(splits)]
+
+    @property
+    def seems_unparsed(self) -> bool:
+        """By the first training question, since the plan comes before the reading."""
+        first = next(self.data.examples(self.splits[0][0]), None)
+        return first is not None and first.program is None
+
+    def encoder_key(self) -> list[Entry]:
+        features = None if self.earlier else published_features(self.config, self.hardware)
+        return [features.words_entry([PROBE])] if features else []
+
+    def load_encoder(self) -> None:
+        """It comes first, since weights can be damaged in ways that only loading shows."""
+        self.features = self.earlier.features if self.earlier else published_features(self.config, self.hardware)
+        if self.features:
+            self.features.words([PROBE])
+
+    def read_key(self) -> list[Entry]:
+        scenes = [self.data.scenes_entry(split) for splits in self.splits for split in splits]
+        return [*map(self.data.questions_entry, self.splits), *scenes]
+
+    def read(self) -> None:
+        for splits in self.splits:
+            self.data.questions(*splits)
+            self.data.scenes(*splits)
+
+    def questions_key(self) -> list[Entry]:
+        return [findings_entry(*each) for each in question_checks(self.data, self.splits, self.extracted_splits)]
+
+    def check_questions(self) -> None:
+        checks = question_checks(self.data, self.splits, self.extracted_splits)
+        stop_at([finding for each in checks for finding in cached_findings(*each)])
+
+    def import_key(self) -> list[Entry]:
+        """A reader keeps its imports itself. Its preview tells of any that it lacks."""
+        imported = [splits for splits in self.splits if self.region_previews and splits not in self.extracted_splits]
+        previews = [(self.data.key(splits), self.data.dataset.preview_regions(splits)) for splits in imported]
+        return [Entry("imported.txt", [self.config.regions, each]) for each in previews]
+
+    def import_regions(self) -> None:
+        for splits in self.splits if self.region_previews else ():
+            if splits not in self.extracted_splits and self.data.dataset.regions(splits) is None:
+                raise no_regions(self.data, splits)
+        for entry in self.import_key():
+            entry.get(Path.touch)
+
+    def settle_defaults(self) -> None:
+        if not self.resumed:
+            self.data = Data(with_defaults(self.request, self.data, self._feature_size(), self.hardware))
+            has_scenes = len(self.data.scenes(*self.splits[0])) > 0
+            refuse_unused(unused_settings(self.request, self.config, complete=True), self.optional)
+            refuse_unused(unused_on_data(self.request, has_scenes), self.optional)
+        if self.config.parser:
+            self.parser = self.resumed.parser if self.resumed else load_parser(self.config.parser, self.hardware)
 
     def _feature_size(self) -> int:
         """Of the vectors that the model will receive, which its defaults may scale with."""
-        if self.base:
-            return max(0, self.base.record.region_size - 4)
-        if not self.region_previews:
-            return 0
-        spec = registry().get(FeatureSpec, self.asked.features)
-        if self.asked.encoder and spec.cross_modal:
-            return self.encoder.size or LOCAL_SIZE
-        data = self.asked_data
-        source = self._find_images(data, data.questions(*data.train_splits).images[:1]).regions
+        if self.earlier:
+            return max(0, self.earlier.record.region_size - 4)
+        if self.config.encoder and registry().get(FeatureSpec, self.config.features).cross_modal:
+            return (self.encoder_preview.size or LOCAL_SIZE) if self.region_previews else 0
+        source = self._find_images(self.splits[0], self.data.questions(*self.splits[0]).images[:1]).regions
         return source.feature_size if source else 0
 
-    def _find_images(self, data: Data, images: list[str]) -> ImageSource:
-        if run := self.stored or self.base:
-            return run.image_source(data, data.train_splits, images)
-        return find_image_source(
-            data, data.train_splits, lambda: images, model_spec(self.asked.model), lambda: self._extraction
-        )
+    def _find_images(self, splits: list[str], images: list[str]) -> ImageSource:
+        if self.earlier:
+            return self.earlier.image_source(self.data, splits, images)
+        return find_image_source(self.data, splits, images, model_spec(self.config.model), self.extraction)
 
-    @cached_property
-    def _extraction(self) -> Extraction | None:
-        name = self.asked.extractor
-        return Extraction(name, self.asked.settings.get(name, {}), self.hardware) if name else None
+    def images_key(self) -> list[Entry]:
+        return [findings_entry(*each) for each in image_checks(self.data, self.splits, self.extracted_splits)]
 
-    @cached_property
-    def parser(self) -> Parser | None:
-        if self.stored:
-            return self.stored.parser
-        return load_parser(self.data.config.parser, self.hardware) if self.data.config.parser else None
+    def check_images(self) -> None:
+        """Scene graphs that no teacher reads can still mislead the modules' scores, so the run is told of them."""
+        for check, splits in image_checks(self.data, self.splits, self.extracted_splits):
+            findings = cached_findings(check, splits)
+            if check == "scene graphs" and not reads_graphs(self.config):
+                for finding in findings:
+                    say(f"This run has no teacher, so only its scores by module suffer from this: {finding}")
+            else:
+                stop_at(findings)
+            if check == "regions" and splits.regions and len(splits.names) > 1 and not self.resumed:
+                parts = {name: (splits.regions, self.data.questions(name).images) for name in splits.names}
+                stop_at(mixed_extractors(self.data, parts))
 
-    @cached_property
-    def parsed(self) -> tuple[Questions, dict[str, str]]:
-        """The training questions, and by id why the parser's declined ones are left out."""
-        data, config = self.data, self.data.config
-        given = data.questions(*data.train_splits)
+    def extract_key(self) -> list[Entry]:
+        data, extraction = self.data, self.extraction
+        if extraction is None:
+            return []
+        images = [data.questions(*splits).images for splits in self.extracted_splits]
+        return [extraction.index(extraction.names(each, data.stored_picture, data.picture_key())) for each in images]
+
+    def extract(self) -> None:
+        for splits in self.extracted_splits:
+            self._find_images(splits, self.data.questions(*splits).images)
+
+    def _parsed_modules(self) -> Collection[str] | None:
+        rewrites = load(model_spec(self.config.model).network).rewrite
+        return None if rewrites else runnable_modules(self.config, self.data.installed)
+
+    def parse_key(self) -> list[Entry]:
+        given = self.data.questions(*self.splits[0])
         if self.parser is None or given.step_counts.all():
-            return given, {}
-        rewrites = load(model_spec(config.model).network).rewrite
-        return training_questions(self.parser, data, None if rewrites else runnable_modules(config, data.installed))
+            return []
+        return [parsed_entry(self.parser, given, self._parsed_modules())]
 
-    @cached_property
-    def training(self) -> TrainingSet:
-        training = TrainingSet(self.data, self.parsed[0])
-        training.require_answers()
-        return training
+    def parse(self) -> None:
+        self.given = self.data.questions(*self.splits[0])
+        if self.parser is not None and not self.given.step_counts.all():
+            self.given, self.declined = training_questions(self.parser, self.data, self._parsed_modules())
 
-    @cached_property
-    def image_source(self) -> ImageSource:
-        training, data = self.training, self.data
-        found = self._find_images(data, training.questions.images)
-        if found.regions:
-            found.regions.require(training.questions.images)
-            require_fitting_regions(self.asked, self.encoder, found.regions.extractor, found.regions.feature_size)
-            if len(data.train_splits) > 1 and not self.record:
-                parts = {split: (found.regions, data.questions(split).images) for split in data.train_splits}
-                if problem := odd_split(parts):
-                    raise NmnError(f"{data.location}: {problem}.")
-        if self.record:
-            require_same_inputs(self.folder, self.record, training, input_digests(training, found))
-        require_agreement(
-            data, training.splits, data.questions(*training.splits), lambda: training.ontology, found.regions
-        )
-        return found
+    def choose_questions(self) -> None:
+        self.training = TrainingSet(self.data, self.given)
+        self.images = self._find_images(self.splits[0], self.training.questions.images)
+        if source := self.images.regions:
+            require_fitting_regions(self.config, self.encoder_preview, source.extractor, source.feature_size)
+        if self.resumed:
+            require_same_inputs(
+                self.folder, self.resumed.record, self.training, input_digests(self.training, self.images)
+            )
 
-    @cached_property
-    def run(self) -> RunKind:
-        found = self.image_source
-        self._check_report_split()
-        if self.stored:
-            return self.stored
-        run = new_run(self.kind, self.folder, self.training, found, self.base, self.hardware)
-        run.parser = self.parser
-        if self.base and self.base.extraction:
-            run.extraction = self.base.extraction
-        refuse_unused(unused_on_data(self.insisted, has_scenes=True, has_labels=bool(run.vocabulary.labels)))
-        return run
+    def _local_encoder(self) -> tuple[FeatureSpec, Corpus, Any, Hardware] | None:
+        if self.earlier or self.config.encoder != LOCAL:
+            return None
+        spec = registry().get(FeatureSpec, self.config.features)
+        corpus = Corpus(self.training.given, self.training.given_rows, self.images.regions)
+        return spec, corpus, settings_of(spec, self.config), self.hardware
 
-    def _check_report_split(self) -> None:
-        """What is needed only at the end should fail now."""
-        data, split = self.data, self.data.config.report_split
-        if split is None:
-            return
-        questions, splits, rows = split_questions(data, split, self.training.heldout_images)
-        require_answers(questions, rows, f"{data.location}, split {split}")
-        source = None
-        if self.region_previews and not data.extracts(splits) and (source := data.dataset.regions(splits)):
-            source.require(questions.images)
-        if splits != data.train_splits:
-            require_agreement(data, splits, questions, lambda: self.training.ontology, source)
+    def pretrain_key(self) -> list[Entry]:
+        return [local_encoder_entry(*wanted)] if (wanted := self._local_encoder()) else []
 
-    @cached_property
-    def inputs(self) -> Inputs:
-        run, data = self.run, self.data
-        tables = [rewritten(self.training.questions, run.config)]
-        if split := run.config.report_split:
-            reported, splits, _ = split_questions(data, split, self.training.heldout_images)
-            tables.append(rewritten(reported, run.config))
-            found = run.image_source(data, splits)
-            if found.picture_key:
-                picture_fingerprints(
-                    partial(required_picture, found.picture), reported.images, [found.picture_key, "all"]
-                )
-        if isinstance(run.model, ModularModel):
-            run.model.require_bodies([name for table in tables for name in table.modules])
-        return run.inputs(tables[0], self.image_source)
+    def pretrain(self) -> None:
+        if wanted := self._local_encoder():
+            spec, _, settings, _ = wanted
+            self.features = Features(spec, LOCAL, pretrained_encoder(*wanted), settings, self.hardware)
 
-    @cached_property
-    def guide(self) -> Guide:
-        questions = rewritten(self.training.questions, self.run.config)
-        return training_guide(self.run, self.training, questions, self.image_source.regions)
+    def build_run(self) -> None:
+        if self.resumed:
+            self.run = self.resumed
+        else:
+            parts = (self.training, self.images, self.features, self.base, self.hardware)
+            self.run = new_run(self.kind, self.folder, *parts)
+            self.run.parser = self.parser
+            if self.extracted_splits:
+                self.run.extraction = self.extraction
+        self.questions = rewritten(self.training.questions, self.config)
+        modules = list(self.questions.modules)
+        if split := self.config.report_split:  # What is needed only at the end should fail now.
+            reported, splits, _ = self.data.split_questions(split, self.training.heldout_images)
+            self.run.image_source(self.data, splits)
+            modules += rewritten(reported, self.config).modules
+        if isinstance(self.run.model, ModularModel):
+            self.run.model.require_bodies(modules)
+
+    def encode_key(self) -> list[Entry]:
+        return store_entries(self.questions, self.images, self.run.input_spec) if self.config.cache_features else []
+
+    def encode(self) -> None:
+        self.inputs = self.run.inputs(self.questions, self.images)
+
+    def teach_key(self) -> list[Entry]:
+        supervision = training_supervision(self.run, self.training, self.images.regions)
+        return [supervision.entry(self.questions)] if supervision else []
+
+    def teach(self) -> None:
+        self.guide = training_guide(self.run, self.training, self.questions, self.images.regions)
+        refuse_unused(unused_by_teacher(self.request, self.guide, self.run.vocabulary), self.optional)
 
     def start_weights(self) -> None:
         """Gives the model the weights that its first update meets."""
-        model, config = self.run.model, self.run.config
-        if config.init:
-            load_weights(model, base_folder(config, self.hardware).require_weights(), growing=True)
-        model.prepare(self.inputs, self.training.rows)
-
-
-def training_guide(run: FrozenRun, training: TrainingSet, questions: Questions, regions: RegionSource | None) -> Guide:
-    config, blueprint = run.config, run.model.blueprint
-    targets = labels = None
-    if isinstance(run.model, ModularModel) and (config.teacher_forcing or config.multi_task or config.losses):
-        needs_weak = config.weak_teacher and any(image not in training.scenes for image in questions.images)
-        weak = training.answered_ontology if needs_weak else None
-        supervision = Supervision(
-            blueprint.modules, blueprint.types, training.scenes, training.ontology, regions, run.matcher, weak
-        )
-        targets = Targets(questions, supervision)
-    if regions and run.vocabulary.labels and config.weak_teacher:
-        labels = DetectorLabels(questions.images, regions)
-    return Guide(questions, run.vocabulary, targets, labels)
+        if self.config.init:
+            load_weights(self.run.model, base_folder(self.config, self.hardware).require_weights(), growing=True)
+        self.run.model.prepare(self.inputs, self.training.rows)

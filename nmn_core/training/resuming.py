@@ -13,12 +13,14 @@ from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import registry
 from nmn_core.base.settings import Flat, build_config, flatten, normal_key
 from nmn_core.data.training_set import TrainingSet
-from nmn_core.runs.run_folder import Record, TrainingFolder, WorkFolder
-from nmn_schemas import NmnError
-from nmn_schemas.run_record import TrainingRecord
+from nmn_core.runs.folders import Record, TrainingFolder, WorkFolder
+from nmn_core.runs.identity import INCIDENTAL, PLACES, edited, training_digests
+from nmn_schemas import ForcingSpec, LossSpec, NmnError
+from nmn_schemas.run_record import Origin, TrainingRecord
 
-# These say where and how a run is computed, and may change when it is resumed.
-MOVABLE = ("device", "precision", "workers", "checkpoint_seconds", "tensorboard", "cache_features", "data", "regions")
+MOVABLE = (*INCIDENTAL, *PLACES, "precision")
+# A stored model shows an edit by what it computes. These run only in training, so their code must tell.
+_OF_TRAINING = (LossSpec.kind, ForcingSpec.kind)
 
 
 def chosen_path(out: str | Path | None, resume: bool, name: str, hardware: Hardware) -> Path:
@@ -77,6 +79,9 @@ def resumed_record(folder: TrainingFolder[Record], request: Flat) -> Record:
     """The folder's record, with the request's movable settings. Any other change is refused."""
     record = folder.read_record()
     registry().require(record.origins)
+    for origin in edited(record):
+        if origin.kind in _OF_TRAINING and not registry().is_revised(origin):
+            raise refused_edit(folder, origin)
     stored = flatten(record.config.model_dump(mode="json"))
     before, config = flatten(build_config(stored).model_dump(mode="json")), build_config(stored, request)
     for key, value in flatten(config.model_dump(mode="json")).items():
@@ -94,6 +99,13 @@ def resumed_record(folder: TrainingFolder[Record], request: Flat) -> Record:
     return record
 
 
+def refused_edit(folder: WorkFolder, origin: Origin) -> NmnError:
+    return NmnError(
+        f"The {origin.kind} {origin.name!r} has been edited since {folder.path} began. "
+        "Undo that, or choose another --out."
+    )
+
+
 def refused_change(folder: WorkFolder, key: str, stored: object, asked: object) -> NmnError:
     began = f"without {key}" if stored is None else f"with {key}={stored}"
     return NmnError(
@@ -106,10 +118,11 @@ def require_same_inputs(
     folder: WorkFolder, record: TrainingRecord, training: TrainingSet, inputs: dict[str, str]
 ) -> None:
     """`inputs` are digests of what the training reads beside its questions. Format 1 recorded none."""
-    stored = {"training questions": record.training_questions} | record.training_inputs
-    for name, found in (inputs | {"training questions": training.questions.digest}).items():
+    stored = training_digests(record)
+    for name, found in (inputs | {"questions": training.questions.digest}).items():
         if stored.get(name, found) != found:
+            what = "training questions" if name == "questions" else name
             raise NmnError(
-                f"The {name} in {training.data.location} have changed since {folder.path} began. "
+                f"The {what} in {training.data.location} have changed since {folder.path} began. "
                 f"Put them back, or start a new {folder.noun}."
             )

@@ -39,9 +39,11 @@ def run_training(
 
 def _train(learner: Learner) -> None:
     hardware, folder = learner.hardware, learner.folder
-    Loop(learner).fit()
+    loop = Loop(learner)
+    loop.fit()
     hardware.gather(None)
-    report = learner.report()
+    kept = loop.position.best_epoch
+    report = learner.report() | {"kept_epoch": kept, "untrained": kept == 0}
     if hardware.is_main:
         write_text(folder.report, json.dumps(report, indent=1))
         folder.checkpoint.unlink()

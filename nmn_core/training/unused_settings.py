@@ -5,10 +5,11 @@ from typing import Any
 from nmn_core.base.lineage import model_spec, own_keys
 from nmn_core.base.registry import load, registry
 from nmn_core.base.settings import Flat, normal_key, settings_of
-from nmn_core.data.data import find_dataset
+from nmn_core.data.finding import find_dataset
 from nmn_core.network.modular import ModularModel
+from nmn_core.teaching.guide import Guide
 from nmn_core.training.configuration import declarations
-from nmn_schemas import ForcingSpec, ModelSpec, RunConfig, ValueTypeSpec
+from nmn_schemas import ForcingSpec, ModelSpec, ModuleSpec, RunConfig, ValueTypeSpec, Vocabulary
 from nmn_schemas.declarations import Declaration
 
 _OF_FORCING = ("forcing", "forcing_start", "forcing_decay")
@@ -52,13 +53,34 @@ def unused_by_parsers(request: Flat, config: RunConfig, used: list[Declaration])
     return _found(request, reasons | _of_schedule(config) | _of_plugins(used, config), used)
 
 
-def unused_on_data(request: Flat, has_scenes: bool, has_labels: bool = True) -> dict[str, str]:
+def unused_on_data(request: Flat, has_scenes: bool) -> dict[str, str]:
     reasons = {} if has_scenes else {"synthesize": "the training splits have no scene graphs to make questions from"}
-    reasons |= (
-        {}
-        if has_labels
-        else dict.fromkeys(["weak_teacher", "loss_weights.labels"], "the weak teacher has no labels from the detector")
-    )
+    return _switched_on(request, reasons)
+
+
+def unused_by_teacher(request: Flat, guide: Guide, vocabulary: Vocabulary) -> dict[str, str]:
+    """The keys about steps that the teacher gives no value."""
+    reasons: dict[str, str] = {}
+    if not vocabulary.labels:
+        no_labels = "the weak teacher has no labels from the detector"
+        reasons |= dict.fromkeys(["weak_teacher", "loss_weights.labels"], no_labels)
+    if guide.targets is None:
+        return _switched_on(request, reasons)
+    intermediate = registry().all(ValueTypeSpec).keys() - registry().final_types()
+    taught = intermediate & {
+        registry().get(ModuleSpec, name).output for name in guide.targets.taught_modules(guide.questions)
+    }
+    weights = {
+        f"loss_weights.{name}": f"the teacher knows no {name} step on this data" for name in intermediate - taught
+    }
+    if not taught:
+        reasons |= dict.fromkeys(
+            ["teacher_forcing", "multi_task", *_OF_FORCING], "the teacher knows no step on this data"
+        )
+    return _switched_on(request, reasons) | {key: weights[key] for key in request if key in weights}
+
+
+def _switched_on(request: Flat, reasons: dict[str, str]) -> dict[str, str]:
     return {key: reasons[key] for key, value in request.items() if key in reasons and not _is_off(value)}
 
 

@@ -25,7 +25,7 @@ from nmn_schemas.declarations import (
     ValueTypeSpec,
     absolute_if_here,
 )
-from nmn_schemas.errors import NmnError, cause_of, suggest
+from nmn_schemas.errors import NmnError, cause_of, sentence, suggest
 from nmn_schemas.example import Example, QuestionRecord
 from nmn_schemas.limits import MAX_ARGUMENT_CHARACTERS, MAX_PROGRAM_CHARACTERS, MAX_REGIONS, MAX_STEPS
 from nmn_schemas.program import Program, ProgramBuilder, Step
@@ -34,9 +34,20 @@ from nmn_schemas.run_record import Vocabulary
 from nmn_schemas.scene import DIRECTIONS, Objects, Ontology, Scene, SceneObject
 from nmn_schemas.scene_graph import GraphObject, SceneGraph
 from nmn_schemas.vqa_scoring import vqa_accuracy
-from nmn_schemas.words import has_words, normal_answer, normal_id, normal_question, normal_word, question_tokens, tokens
+from nmn_schemas.words import (
+    bare_answer,
+    has_words,
+    normal_answer,
+    normal_id,
+    normal_question,
+    normal_word,
+    question_tokens,
+    tokens,
+)
 
 __all__ = [
+    "sentence",
+    "bare_answer",
     "DIRECTIONS",
     "DOMAINS",
     "LOCAL",

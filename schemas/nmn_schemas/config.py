@@ -1,6 +1,6 @@
 """The configuration of a run. Each field is a `--set` key."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -11,6 +11,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class RunConfig(Settings):
+    # What `nmn features extract` and `nmn parser train` use unless they are told another.
+    default_extractor: ClassVar[str] = "detr"
+    default_parser: ClassVar[str] = "generator"
+
     data: str = Field("demo", description="A dataset's folder, or the name of one that needs no folder.")
     dataset: str | None = Field(None, description="The dataset plugin, where two claim the folder.")
     regions: str | None = Field(None, description="The file of region features to use, where the data has several.")

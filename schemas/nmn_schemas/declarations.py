@@ -44,6 +44,12 @@ class Declaration(BaseModel):
         "Stored runs then open with a note, and stopped runs resume.",
     )
 
+    @property
+    def code(self) -> dict[str, Code]:
+        """Its fields that name code, as far as they are filled in."""
+        fields = [name for name, info in type(self).model_fields.items() if info.annotation in (Code, Code | None)]
+        return {name: getattr(self, name) for name in fields if getattr(self, name)}
+
 
 class Slot(BaseModel):
     """One text argument of a module."""
@@ -320,7 +326,7 @@ class RegionFormatSpec(Declaration):
 
     suffix: str = Field(description="The suffix that marks the files' names, as `.tsv` does in `val.tsv.gz`.")
     reader: Code = Field(
-        description="`function(paths, root)` returns the files' `RegionSource`. `root` is the dataset's folder."
+        description="`function(paths, root)` returns the files' `FoundRegions`. `root` is the dataset's folder."
     )
 
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from nmn_schemas.config import RunConfig
 
-# Format 2 only adds fields, whose defaults say what format 1 meant.
-RUN_FORMAT = 2
+# Each format only adds fields, whose defaults say what the earlier ones meant.
+RUN_FORMAT = 3
 
 
 class Origin(BaseModel):
@@ -17,6 +17,8 @@ class Origin(BaseModel):
     name: str
     plugin: str
     package: str | None
+    revision: int = 0
+    code: str = ""  # a stamp of what it computes
 
 
 class Vocabulary(BaseModel):

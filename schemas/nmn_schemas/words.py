@@ -33,8 +33,16 @@ def normal_answer(answer: object) -> str:
 
 
 def bare_answer(answer: str) -> str:
-    """An answer in normal form, less an article and the mark that ends it as a sentence."""
-    return normal_answer(re.sub(r"^(an?|the) +(?=\w)", "", answer.rstrip(".! "), flags=re.IGNORECASE) or answer)
+    """An answer in normal form, less an article and the mark that ends it as a sentence. Underscores become spaces."""
+    spaced = re.sub(r"(?<=[^\W_])_+(?=[^\W_])", " ", answer)
+    return normal_answer(re.sub(r"^(an?|the) +(?=\w)", "", spaced.rstrip(".! "), flags=re.IGNORECASE) or answer)
+
+
+@lru_cache(maxsize=1 << 16)
+def answer_key(answer: str) -> str:
+    """Answers with one key are the same: "two" and "2", `coffee_cup` and "coffee cup", a list in any order."""
+    items = (" ".join(item.replace("_", " ").split()) for item in re.split(r"(?<!\d),|,(?!\d)", answer))
+    return ", ".join(sorted(NUMBERS.get(item, item) for item in items))
 
 
 def normal_id(identifier: object) -> str:

@@ -3,7 +3,7 @@
 import pytest
 
 from nmn_core import check_plugin, load_data
-from nmn_core.api.scaffold import Kind, new_plugin
+from nmn_core.api.scaffold import PluginKind, new_plugin
 from nmn_core.base.registry import TOOLKIT, registry
 from nmn_core.checks import run_checks
 from nmn_schemas import NmnError
@@ -206,14 +206,16 @@ STATES = "torch.stack([vectors[word] for word in words])"
     ],
 )
 def test_a_broken_feature_backend_fails_that_check(site, check, changes):
-    install_changed(site, Kind.features, "encoder.py", changes)
+    install_changed(site, PluginKind.features, "encoder.py", changes)
     assert next(iter(failures("mine"))) == check
 
 
 @pytest.mark.parametrize(("states", "failed"), [("each.features", []), ("each.features.cumsum(0)", ["region order"])])
 def test_a_cross_modal_backend_must_ignore_region_order(site, states, failed):
     regions = f"images and torch.cat([torch.tensor({states})[:, :1] * self.vectors[:1] for each in images])"
-    path = install_changed(site, Kind.features, "encoder.py", ("spans)", f"spans, {regions})")).with_name("__init__.py")
+    path = install_changed(site, PluginKind.features, "encoder.py", ("spans)", f"spans, {regions})")).with_name(
+        "__init__.py"
+    )
     path.write_text(changed(path.read_text(), "published=", "cross_modal=True, published="))
     assert list(failures("mine")) == failed
 
@@ -234,5 +236,5 @@ def test_a_cross_modal_backend_must_ignore_region_order(site, states, failed):
 )
 def test_a_broken_dataset_fails_that_check(site, check, changes):
     site.install(EXAMPLES / "superlative")
-    install_changed(site, Kind.dataset, "reader.py", changes)
+    install_changed(site, PluginKind.dataset, "reader.py", changes)
     assert load_data("mine").splits and next(iter(failures("mine"))) == check

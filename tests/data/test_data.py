@@ -9,7 +9,7 @@ import pytest
 from conftest import TINY, sets
 from nmn_core import Regions, load_data, write_regions
 from nmn_core.base.settings import build_config, read_config_file
-from nmn_core.data.program_keys import program_keys
+from nmn_core.data.questions import program_keys
 from nmn_core.runs.blind import BlindBaseline
 from nmn_plugins.datasets.demo.world import render
 from nmn_schemas import Example, NmnError, Scene, parse_program

@@ -7,7 +7,7 @@ from nmn_core import load_data
 from nmn_core.api.run import train_parser
 from nmn_core.kit import JsonlLayout
 from nmn_core.runs.parser_loading import load_parser
-from nmn_core.scores.parser_evaluation import evaluate_parser, parser_data
+from nmn_core.scores.parser_evaluation import evaluate_parser
 from nmn_plugins.models.nscl.writers import FaithfulWriter
 from nmn_schemas import NmnError, format_program, parse_program
 
@@ -33,13 +33,13 @@ def reinforced(tmp_path_factory, answers_only):
 
 def test_it_learns_from_programs(tmp_path):
     parser = load_parser(train_parser(tmp_path / "gru", settings=DEMO, parser="gru", epochs=5, learning_rate=0.01))
-    report = evaluate_parser(parser, parser_data(parser))
+    report = evaluate_parser(parser, None)
     assert report["exact_match"] > 0.5 and report["well_typed"] == 1
     assert format_program(parser.parse(["What color is the star?"])[0]) == "QueryAttr[color](Select[star])"
 
 
 def test_it_learns_from_answers_alone(reinforced):
-    assert evaluate_parser(reinforced, parser_data(reinforced))["exact_match"] > 0.9
+    assert evaluate_parser(reinforced, None)["exact_match"] > 0.9
 
 
 def test_any_question_gets_a_well_typed_program(reinforced):

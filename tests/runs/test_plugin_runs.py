@@ -7,7 +7,7 @@ import torch
 
 from conftest import TINY, TINY_DEMO, sets
 from nmn_core import load_parser, load_run, register_plugin, train, train_parser
-from nmn_core.api.scaffold import Kind, new_plugin
+from nmn_core.api.scaffold import PluginKind, new_plugin
 from nmn_core.base.weights import named_weights
 from nmn_schemas import NmnError, format_program
 from plugin_tools import EXAMPLES, SAMPLES, plugin_text
@@ -116,7 +116,7 @@ def test_a_body_installed_later_leaves_a_run_alone(site, tmp_path):
 
 def test_a_run_says_which_package_it_lacks(site, nmn, tmp_path):
     site.install(EXAMPLES / "superlative")
-    site.install(new_plugin(tmp_path / "dots", Kind.dataset))
+    site.install(new_plugin(tmp_path / "dots", PluginKind.dataset))
     run = train(tmp_path / "run", data="dots", features="fasttext", epochs=1, modules=["superlative"]).path
     commands = [("eval", run), ("train", "--resume", "--out", run), ("train", "--init", run, "--out", tmp_path / "new")]
     for package in ("nmn-dots", "nmn-superlative"):

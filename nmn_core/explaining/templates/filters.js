@@ -20,7 +20,7 @@ function isFound({ ids, words }, search) {
 
 function fitting({ verdict, module, blame, search }) {
   const fits = (trace) =>
-    (!verdict || trace.element.dataset.verdict === verdict) &&
+    (!verdict || trace.unit.dataset.verdict === verdict) &&
     (!module || trace.modules.includes(module)) &&
     (!blame || trace.element.dataset.blame === blame) &&
     (!search || trace.found);

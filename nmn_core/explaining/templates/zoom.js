@@ -10,7 +10,7 @@ function enlarge(picture) {
   const parts = [picture.closest(".trace").querySelector(".question"), ...picture.closest(".step").querySelectorAll(".name, .value, .teacher")];
   document.getElementById("caption").textContent = parts.map((part) => part.innerText.replace(/\s+/g, " ").trim()).join(" · ");
   document.getElementById("enlarged").replaceChildren(copy);
-  reading.textContent = spots.length ? "Point at a box, tap it or press Tab to read it." : "";
+  reading.textContent = spots.length ? "Point at a box or cell, tap it or press Tab to read it." : "";
   zoom.showModal();
 }
 

@@ -15,7 +15,6 @@ from nmn_core import (
     RegionSource,
     cached,
     code_stamp,
-    find_picture,
     stamp,
     write_regions,
 )
@@ -27,6 +26,8 @@ from nmn_core.kit import (
     first_bytes,
     is_cached,
     json_items,
+    picture_path,
+    regions_in,
     say,
     track,
 )
@@ -125,30 +126,29 @@ class Clevr(Dataset):
             )
         return example
 
-    def picture(self, image: str) -> Image.Image | None:
-        return next(filter(None, (find_picture(folder, image) for folder in self._picture_folders)), None)
+    def picture_file(self, image: str) -> Path | None:
+        return next(filter(None, (picture_path(folder, image) for folder in self._picture_folders)), None)
 
     def regions(self, splits: list[str]) -> RegionSource | None:
         if self.options.regions:
-            return RegionFiles([self.options.regions])
-        if not (sources := self._region_splits(splits)):
-            return None
+            return regions_in([self.options.regions], self.root).open()
+        paths = [cached(*self._region_file(split)) for split in self._region_splits(splits)]
+        return RegionFiles(paths) if paths else None
+
+    def _region_file(self, split: str) -> tuple[str, object, Callable[[Path], None]]:
         settings = self.options.settings
-        paths = []
-        for split in sources:
-            folders = [folder for folder in self._picture_folders if folder.name == split] or self._picture_folders
-            key = [self._extractor, settings.width, settings.height, stamp([self._scenes[split], *folders])]
-            paths.append(cached("clevr-regions.h5", key, partial(self._extract, split)))
-        return RegionFiles(paths)
+        folders = [folder for folder in self._picture_folders if folder.name == split] or self._picture_folders
+        key = [self._extractor, settings.width, settings.height, stamp([self._scenes[split], *folders])]
+        return "clevr-regions.h5", key, partial(self._extract, split)
 
     def preview_regions(self, splits: list[str]) -> RegionPreview | None:
-        if is_cached(lambda: self.regions(splits)):
-            return super().preview_regions(splits)
+        if self.options.regions or all(is_cached(*self._region_file(each)) for each in self._region_splits(splits)):
+            source = self.regions(splits)
+            return RegionPreview.of(source) if source else None
         files = [self._scenes[split] for split in self._region_splits(splits)]
         images, objects = (sum(estimated_count(path, key) for path in files) for key in ("relationships", "shape"))
-        size = (
-            2 * self._backbone.pretrained.config["hidden_sizes"][RESNET_STAGES - 1]
-        )  # a box's, and the whole picture's
+        channels = self._backbone.pretrained.config["hidden_sizes"][RESNET_STAGES - 1]
+        size = 2 * channels  # a box's, and the whole picture's
         # Four bytes a number, once in the region file and once in the cache of each picture's regions.
         return RegionPreview(self._extractor, size, objects / max(images, 1), images, 2 * 4 * objects * size)
 

@@ -14,7 +14,7 @@ def nmn_register(register: Register) -> None:
             name="tsv",
             summary="The tables of region features that LXMERT and bottom-up-attention publish.",
             suffix=".tsv",
-            reader=f"{__name__}.regions:open_tables",
+            reader=f"{__name__}.regions:in_tables",
         ),
         DatasetSpec(
             name="gqa",

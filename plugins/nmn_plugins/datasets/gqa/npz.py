@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from nmn_core import RegionPreview, Regions, RegionSource, cached, code_stamp, stamp
-from nmn_core.kit import refuse_other_kind, track
-from nmn_plugins.datasets.gqa.found_regions import CONVERT, FoundRegions, listed
+from nmn_core.kit import FoundRegions, refuse_other_kind, track
+from nmn_plugins.datasets.gqa.found_regions import CONVERT, listed
 from nmn_schemas import NmnError, cause_of
 
 NPZ = "npz"

@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from nmn_core import RegionPreview, Regions, RegionSource
-from nmn_core.kit import json_entries, refuse_other_kind
-from nmn_plugins.datasets.gqa.found_regions import CONVERT, ReadInPlace
+from nmn_core.kit import ReadInPlace, json_entries, refuse_other_kind
+from nmn_plugins.datasets.gqa.found_regions import CONVERT
 from nmn_schemas import NmnError, cause_of
 
 HDF5 = "gqa-objects"

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nmn_core import Dataset, RegionPreview, RegionSource
-from nmn_core.kit import estimated_count, json_entries, picture_path
-from nmn_plugins.datasets.gqa.found_regions import FoundRegions
+from nmn_core.kit import FoundRegions, estimated_count, json_entries, picture_path
 from nmn_plugins.datasets.gqa.programs import convert
 from nmn_plugins.datasets.gqa.regions import find_regions, refuse_unread_features
 from nmn_plugins.datasets.gqa.scores import format_scores, official_scores

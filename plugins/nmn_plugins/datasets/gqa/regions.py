@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nmn_core import RegionFiles, RegionSource
-from nmn_core.kit import file_kind
-from nmn_plugins.datasets.gqa.found_regions import WANTED, FoundRegions, ReadInPlace
+from nmn_core import RegionFiles
+from nmn_core.kit import FoundRegions, ReadInPlace, file_kind
+from nmn_plugins.datasets.gqa.found_regions import WANTED
 from nmn_plugins.datasets.gqa.npz import NPZ, FoundNpzFiles, holds_regions, npz_files, read_npz
 from nmn_plugins.datasets.gqa.object_files import HDF5, INDEX, MERGED, MERGED_INDEX, FoundObjectFiles, index_of
 from nmn_plugins.datasets.gqa.tables import FoundTables, table_files, tables_for, with_other_shards
@@ -49,10 +49,6 @@ def in_tables(paths: list[Path], root: Path) -> FoundRegions:
         if table.layout is None:
             raise table.refusal()
     return FoundTables(tables, root)
-
-
-def open_tables(paths: list[Path], root: Path) -> RegionSource:
-    return in_tables(paths, root).open()
 
 
 def _in_folder(folder: Path, root: Path, splits: list[str], preferred: str | None) -> FoundRegions | None:

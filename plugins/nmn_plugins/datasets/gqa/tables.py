@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Callable, Collection
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
@@ -11,8 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from nmn_core import RegionFiles, RegionPreview, cached, stamp, write_regions
-from nmn_core.kit import is_cached, is_gzipped, reserve, say, track, unzipped_size
-from nmn_plugins.datasets.gqa.found_regions import FoundRegions
+from nmn_core.kit import FoundRegions, is_cached, is_gzipped, reserve, say, track, unzipped_size
 from nmn_plugins.datasets.gqa.tsv import Table
 from nmn_schemas import NmnError
 
@@ -86,9 +84,12 @@ class FoundTables(FoundRegions):
         return table.lacks(images)
 
     def _is_imported(self, table: Table) -> bool:
-        return is_cached(partial(self._imported, table))
+        return is_cached(*self._copy_of(table))
 
     def _imported(self, table: Table) -> Path:
+        return cached(*self._copy_of(table))
+
+    def _copy_of(self, table: Table) -> tuple[str, object, Callable[[Path], None]]:
         pairs = [
             [folder / f"{kind}_vocab.txt" for kind in ("objects", "attributes")]
             for folder in (table.path.parent, self.root)
@@ -101,7 +102,7 @@ class FoundTables(FoundRegions):
             with table.reading():
                 write_regions(path, self.extractor, track(table.rows(vocabularies), f"Importing {table.path.name}"))
 
-        return cached("tsv.h5", stamp([table.path, *vocabularies]), write)
+        return "tsv.h5", stamp([table.path, *vocabularies]), write
 
     def __str__(self) -> str:
         return ", ".join(str(table.path) for table in self.tables)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nmn_core import Dataset, RegionSource
-from nmn_core.kit import json_items, open_regions, picture_path
+from nmn_core.kit import json_items, picture_path, regions_in
 from nmn_plugins.datasets.vqa.files import SplitFiles, find_splits
 from nmn_plugins.datasets.vqa.records import Annotated, Annotations, annotated, annotation_of, question_of
 from nmn_plugins.datasets.vqa.regions import ByPictureName, region_files
@@ -62,7 +62,9 @@ class Vqa(Dataset):
     def regions(self, splits: list[str]) -> RegionSource | None:
         if not (paths := self._region_files(splits)):
             return None
-        return ByPictureName(open_regions(paths, self.root), [self._splits[split].image_prefix for split in splits])
+        return ByPictureName(
+            regions_in(paths, self.root).open(), [self._splits[split].image_prefix for split in splits]
+        )
 
     def _region_files(self, splits: list[str]) -> list[Path]:
         """--regions names a file or their folder. Each set of pictures may have its own, such as val2014_obj36.tsv."""

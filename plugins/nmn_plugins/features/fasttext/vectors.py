@@ -50,7 +50,7 @@ class VectorFile:
 
     @property
     def cache_bytes(self) -> int:
-        return 0 if is_cached(self.imported) else self._matrix_bytes
+        return 0 if is_cached("fasttext", stamp([self.path]), self._import) else self._matrix_bytes
 
     def imported(self) -> Path:
         return cached("fasttext", stamp([self.path]), self._import)

@@ -24,13 +24,20 @@ def callback_specs(config: RunConfig) -> list[CallbackSpec]:
     return [registry().get(CallbackSpec, name) for name in dict.fromkeys(names)]
 
 
+def check_callbacks(config: RunConfig) -> None:
+    for spec in callback_specs(config):
+        kind = load(spec.callback)
+        for hook in dir(kind):
+            if hook.startswith("on_") and hook not in MOMENTS and callable(getattr(kind, hook)):
+                raise NmnError(
+                    f"The callback {spec.name!r} has {hook}, which is never called. {suggest(hook, MOMENTS)}"
+                )
+
+
 class Callbacks:
     def __init__(self, config: RunConfig, hardware: Hardware) -> None:
+        check_callbacks(config)
         built = {spec.name: load(spec.callback)(settings_of(spec, config)) for spec in callback_specs(config)}
-        for name, callback in built.items():
-            for hook in dir(callback):
-                if hook.startswith("on_") and hook not in MOMENTS and callable(getattr(callback, hook)):
-                    raise NmnError(f"The callback {name!r} has {hook}, which is never called. {suggest(hook, MOMENTS)}")
         self.named: dict[str, Callback] = {
             name: each for name, each in built.items() if hardware.is_main or each.every_process
         }

@@ -1,14 +1,30 @@
-"""Stamps of input files, for the keys of what is derived from them."""
+"""The keys of what is derived: stamps of the input files, and of the code that derives it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
-from nmn_core.base.cache import cache_folder, digest, lock
+from nmn_core.base.cache import Entry, cache_folder, digest, lock
 from nmn_core.base.cache_jobs import mark_in_use
+from nmn_core.base.code_stamps import core_stamp, file_stamp
 from nmn_core.base.files import files_in, write_text
+
+
+def cached(name: str, key: object, build: Callable[[Path], object]) -> Path:
+    """The file or folder that `build` writes for this key. It is built again when the code of `build` changes."""
+    return Entry(name, [key, file_stamp(build)]).get(build)
+
+
+def is_cached(name: str, key: object, build: Callable[[Path], object]) -> bool:
+    """Whether `cached` would find its entry. Nothing is built."""
+    return Entry(name, [key, file_stamp(build)]).exists
+
+
+def core_entry(name: str, key: object) -> Entry:
+    """An entry that is derived again after any change to what the core computes."""
+    return Entry(name, [key, core_stamp()])
 
 
 def stamp(paths: Iterable[Path]) -> str:

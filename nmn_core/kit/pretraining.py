@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from nmn_core.base.console import progress, say
 from nmn_core.base.hardware import Hardware
-from nmn_core.base.signals import deferred_stop
+from nmn_core.base.process import deferred_stop
 from nmn_core.training.checkpoint import restore_checkpoint, save_checkpoint
 from nmn_core.training.optimizer import cosine_share
 from nmn_schemas import NmnError

@@ -1,4 +1,4 @@
-"""The files of a run."""
+"""The files of a run, and of a parser."""
 
 import json
 import shlex
@@ -12,6 +12,8 @@ from nmn_schemas import NmnError
 from nmn_schemas.run_record import RunRecord, TrainingRecord
 
 Record = TypeVar("Record", bound=TrainingRecord)
+# Format 2 only adds fields and files.
+PARSER_FORMAT = 2
 
 
 class WorkFolder:
@@ -99,3 +101,25 @@ class RunFolder(TrainingFolder[RunRecord]):
         self.statistics = path / "statistics.safetensors"
         self.encoder = path / "encoder"
         self.parser = path / "parser"  # a copy of the one that wrote its programs
+
+
+class ParserRecord(TrainingRecord):
+    format: int = PARSER_FORMAT
+    parser: str
+    max_steps: int
+
+    def model_post_init(self, _: Any) -> None:
+        self.config = self.config.model_copy(update={"parser": self.parser})  # Format 1 names it only once.
+
+
+class ParserFolder(TrainingFolder[ParserRecord]):
+    noun = "parser"
+    command = "nmn parser train"
+    request_name = "parser-request.json"
+    record_kind = ParserRecord
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.texts = path / "texts.safetensors"  # hashes of the training questions
+        self.unsaid = path / "unsaid.json"  # the words that training programs leave out
+        self.own = path / "frozen"  # what the plugin's `freeze` wrote
