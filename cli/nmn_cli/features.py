@@ -57,6 +57,8 @@ def extract(
         extractor,
         options.requested(None, assignments),
     )
+    if not nmn_core.Hardware(device or "auto").is_main:
+        return
     if as_json:
         print_json(report)
     else:

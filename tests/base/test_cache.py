@@ -12,13 +12,13 @@ import h5py
 import numpy as np
 import pytest
 
-from conftest import ON_FOLDER, TINY_DEMO
+from conftest import ON_FOLDER, TINY, TINY_DEMO, sets
 from nmn_core import load_data, train
-from nmn_core.base.code_stamps import _files_behind
+from nmn_core.base.code_stamps import code_stamp
 from nmn_core.base.files import files_in
-from nmn_core.teaching.targets import Targets
-from nmn_schemas import NmnError
-from plugin_tools import plugin_text
+from nmn_core.base.registry import registry
+from nmn_schemas import CommandSpec, NmnError
+from plugin_tools import ROOT, plugin_text
 
 
 @pytest.fixture
@@ -94,9 +94,39 @@ def test_a_plugins_helper_file_is_part_of_its_code(site, monkeypatch):
     assert (answers("True"), answers("False")) == ({"yes"}, {"no"})
 
 
-def test_our_own_teacher_is_part_of_the_targets_key():
-    behind = {path.name for path in _files_behind(Path(sys.modules[Targets.__module__].__file__), "nmn_core")}
-    assert {"teacher.py", "weak_teacher.py", "matching.py", "scene.py"} <= behind and "ablation_report.py" not in behind
+def test_a_stamp_follows_what_code_computes_and_not_its_prose(site):
+    def stamp(body):
+        site.load_text("idea", plugin_text('CommandSpec(name="idea", command=idea)', code=f"def idea(size):\n{body}"))
+        return code_stamp(registry().get(CommandSpec, "idea").command)
+
+    plain = stamp("    if size: raise NmnError('Too large.')\n    return 2 * size")
+    assert plain == stamp(
+        '    """Doubles."""\n    if size:\n        raise NmnError("Too big.")\n    return 2*size  # Why'
+    )
+    assert plain != stamp("    if size: raise NmnError('Too large.')\n    return 3 * size")
+
+
+def test_comments_change_no_entry_and_an_upgrade_no_expensive_one(tmp_path, own_cache):
+    packages = [ROOT / "nmn_core", ROOT / "schemas" / "nmn_schemas", ROOT / "plugins" / "nmn_plugins"]
+    copy = tmp_path / "source"
+    for package in packages:
+        shutil.copytree(package, copy / package.name, ignore=shutil.ignore_patterns("__pycache__", "trained"))
+
+    def kinds_built(name):
+        before = entries(own_cache) if own_cache.exists() else set()
+        command = [sys.executable, "-m", "nmn_cli", "train", *sets(TINY), "--out", name]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(copy)}, cwd=tmp_path, check=True)
+        return {each.rpartition("-")[0] for each in entries(own_cache) - before}
+
+    expensive = {"encoder", "encodings", "regions", "words"}
+    assert expensive < kinds_built("first")
+    for file in copy.rglob("*.py"):
+        file.write_bytes(b"# A comment.\n" + file.read_bytes())
+    assert not kinds_built("commented")
+    with (copy / "nmn_core" / "teaching" / "teacher.py").open("a") as file:
+        file.write("UPGRADED = True\n")
+    upgraded = kinds_built("upgraded")
+    assert "targets" in upgraded and not upgraded & expensive
 
 
 @pytest.mark.parametrize("damage", ["flipped", "cut short"])

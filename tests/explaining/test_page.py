@@ -144,12 +144,43 @@ def test_hiding_and_showing_steps_keeps_the_place(many, show):
         assert 0 <= bounds(middle)[1] < 150
 
 
-def test_printing_shows_the_answer(tiny_run, show):
+@pytest.mark.parametrize("width", [390, 700, 1280])
+def test_no_step_is_clipped(tiny_run, show, width):
     page = show(tiny_run.execute(LONG, "test-0"))
-    page.set_viewport_size({"width": 700, "height": 1000})
-    assert bounds(page.locator(".step").last)[2] > 700
-    page.emulate_media(media="print")
-    assert all(bounds(step)[2] <= 700 for step in page.locator(".step").all())
+    page.set_viewport_size({"width": width, "height": 1000})
+    steps = list(map(bounds, page.locator(".step").all()))
+    assert all(step[0] >= 0 and step[2] <= width and step[2] - step[0] > 150 for step in steps)
+    assert "← 6" in page.locator(".step").last.inner_text() and not page.is_visible(".edges")
+
+
+def test_a_strong_box_is_read_through_faint_and_doubled_ones(crowded, show):
+    crowded.boxes[:3] = [[0.1, 0.1, 0.9, 0.9], [0.12, 0.12, 0.88, 0.88], [0.4, 0.4, 0.6, 0.6]]
+    crowded.steps[0].display, crowded.steps[0].teacher = Display("", [0.96, 0.6, 0.31] + [0] * 21), None
+    page = show(crowded)
+    middle = centre(page.locator(".spot", has_text="region 2:"))
+    assert page.evaluate("([x, y]) => document.elementFromPoint(x, y).textContent", middle) == "region 0: 0.96"
+
+
+def test_the_legend_lists_what_the_page_has(many, tiny_run, show):
+    taught = show(many).inner_text(".legend")
+    assert all(part in taught for part in ("teacher's regions", "agrees", "differs")) and "heat" not in taught
+    plain = show(tiny_run.execute(LONG, "test-0")).inner_text(".legend")
+    assert "where a step attends" in plain and "teacher" not in plain.lower()
+
+
+def test_a_declined_trace_ends_in_no_bar(crowded, show):
+    crowded.decline("no star was found")
+    last = show(crowded).locator(".step").last
+    assert "No answer" in last.inner_text() and not last.locator(".bar").count()
+
+
+def test_a_heat_map_has_a_scale_and_cells_that_can_be_read(crowded, show):
+    crowded.steps[0].display, crowded.steps[0].teacher = Display("", grid=[[0.25, 0.0], [0.5, 1.0]]), None
+    page = show(crowded)
+    assert page.inner_text(".scale").split() == ["0", "1"] and "heat map" in page.inner_text(".legend")
+    page.click("main .picture")
+    page.mouse.click(*centre(page.locator("#zoom .cell").first))
+    assert page.inner_text("#reading") == "cell: 0.25"
 
 
 def test_the_usual_page_has_mistakes_also_where_the_first_questions_have_none(tiny_run, monkeypatch):

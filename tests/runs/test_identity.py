@@ -143,3 +143,12 @@ def test_no_output_replaces_an_input_and_score_takes_only_the_datas_settings(nmn
             "is part of the run" in nmn("predict", tiny_run.path, "--data", demo_copy, "--out", out, "--overwrite").err
         )
     assert "no effect" in nmn("score", "any.json", "--data", demo_copy, "--split", "test", "--set", "demo.seed=3").err
+
+
+def test_a_raised_revision_lets_a_stored_run_take_a_fix(site, nmn, tmp_path):
+    site.load_text("idea", plugin_text(DECLARED, code=ABSENT))
+    train(tmp_path / "run", settings=TINY, modules=["Absent"])
+    fixed = DECLARED.replace("neural=Absent", "neural=Absent, revision=1")
+    site.load_text("idea", plugin_text(fixed, code=ABSENT.replace("amax", "mean")))
+    opened = nmn("eval", tmp_path / "run")
+    assert opened.code == 0 and "The code of Absent has been fixed since" in opened.err

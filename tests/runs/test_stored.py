@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from nmn_core import load_parser, load_run
 from nmn_core.kit import Pretrained
@@ -27,3 +29,15 @@ def test_a_stored_run_region_file_and_parser_give_what_they_gave(folder):
 
 def test_the_fingerprints_that_runs_and_region_files_store_stay_the_same():
     assert Pretrained(FORMATS[0] / "run" / "encoder").fingerprint == "723060a9"
+
+
+def test_the_stores_hold_the_numbers_that_their_revision_stands_for():
+    """If this fails, raise REVISION in features.py and feature_store.py, or users' caches would go stale."""
+    run = load_run(FORMATS[0] / "run", device="cpu", precision="float32")
+    data = run.data(FORMATS[0] / "data")
+    batch = run.inputs(data.questions("test"), run.image_source(data, ["test"])).batch(np.arange(20))
+    weighed = [
+        (each.flatten().float() * torch.arange(each.numel()).cos()).sum().item()
+        for each in (batch.regions.features, *batch.text)
+    ]
+    assert weighed == pytest.approx([0, 0, 0, 0], abs=0.3)

@@ -94,3 +94,23 @@ def test_a_plugins_own_scores_are_printed(site, nmn, tiny_run, demo_copy):
 def test_intact_predictions_of_another_kind_are_not_called_damaged(nmn, demo_copy, tmp_path, text, said):
     (tmp_path / "answers.txt").write_text(text)
     assert said in nmn("score", tmp_path / "answers.txt", "--data", demo_copy, "--split", "test").err
+
+
+@pytest.mark.parametrize(
+    ("true", "given", "same"),
+    [
+        ("coffee_cup", "coffee cup", True),
+        ("cup, spoon", "spoon,cup", True),
+        ("1,200", "200,1", False),
+        ("cup, spoon", "cup", False),
+    ],
+)
+def test_underscores_and_the_order_of_a_list_mean_nothing(nmn, tmp_path, true, given, same):
+    (tmp_path / "test.questions.jsonl").write_text(
+        json.dumps({"id": 1, "image": "a", "question": "What?", "answer": true})
+    )
+    (tmp_path / "answers.json").write_text(json.dumps([{"questionId": "1", "prediction": given}]))
+    assert (
+        nmn("score", tmp_path / "answers.json", "--data", tmp_path, "--split", "test", "--json").json["accuracy"]
+        == same
+    )
