@@ -62,7 +62,7 @@ def picture_fingerprints(picture: Callable[[str], Image.Image | None], images: l
 
 
 def thumbnail(picture: Image.Image) -> np.ndarray:
-    return np.asarray(picture.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX)).ravel()
+    return np.asarray(picture.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)).ravel()
 
 
 def look_alike(thumbnails: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -46,8 +46,9 @@ class CheckedSplits:
 
     def findings(self, rows: np.ndarray, problem: str) -> Iterator[str]:
         """One for each of these questions, with its file and row."""
-        ids = {self.questions[row].id for row in rows[:LISTED_ROWS]}
-        yield from (f"{place}: the question {each!r} {problem}" for each, place in self.data.places(self.names, ids))
+        images = {each.id: each.image for each in map(self.questions.__getitem__, rows[:LISTED_ROWS])}
+        for each, place in self.data.places(self.names, images):
+            yield f"{place}: the question {each!r} {problem.format(image=images[each])}"
         if len(rows) > LISTED_ROWS:
             yield f"{self.where}: so do {len(rows) - LISTED_ROWS:,} more."
 
@@ -93,7 +94,7 @@ def bad_pictures(splits: CheckedSplits) -> Iterator[str]:
         return
     first_rows = np.unique(splits.questions.image, return_index=True)[1]
     rows = first_rows[np.logical_not(has_picture)]
-    yield from splits.findings(rows, "is about an image that has no picture. Add it, or remove its questions.")
+    yield from splits.findings(rows, "is about the image {image!r}, which has no picture. Add it.")
 
 
 def bad_regions(splits: CheckedSplits) -> Iterator[str]:

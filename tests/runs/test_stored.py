@@ -40,4 +40,4 @@ def test_the_stores_hold_the_numbers_that_their_revision_stands_for():
         (each.flatten().float() * torch.arange(each.numel()).cos()).sum().item()
         for each in (batch.regions.features, *batch.text)
     ]
-    assert weighed == pytest.approx([0, 0, 0, 0], abs=0.3)
+    assert weighed == pytest.approx([-11.42, 1.87, 57.70, 41.96], abs=0.3)

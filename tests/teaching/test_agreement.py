@@ -94,7 +94,7 @@ def test_missing_corrupt_and_rival_pictures_are_problems(nmn, demo_copy):
     Image.new("RGB", (9, 9)).save(images / "train-3.jpg")
     corrupt, rival, missing = json.loads(nmn("data", "check", demo_copy, "--json").out)["problems"]
     assert "train-2.png cannot be read" in corrupt and "both have the id 'train-3'" in rival
-    assert "'train-1', have no picture" in missing
+    assert "line 11: the question 'train-1-1' is about the image 'train-1', which has no picture" in missing
 
     shutil.rmtree(images)
     assert nmn("data", "check", demo_copy).code == 0

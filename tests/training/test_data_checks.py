@@ -85,10 +85,14 @@ def test_keeping_the_first_weights_is_said_everywhere(site, nmn, tiny_run, tmp_p
         from nmn_plugins.models.nmn.network import Network
         class Trained(Network):
             starts_trained = True
+            def forward(self, batch):
+                if self.training:
+                    self.bodies.AnswerLogic.places.fill_(2)  # Training ruins every yes and no.
+                return super().forward(batch)
         """
     site.load_text("idea", plugin_text('ModelSpec(name="trained", network=Trained)', code=code))
-    ruinous = sets({"learning_rate": 1, "epochs": 1, "device": "cpu"})
-    outcome = nmn("train", "--init", tiny_run.path, "--model", "trained", *ruinous, "--out", tmp_path / "run")
+    briefly = sets({"epochs": 1, "device": "cpu"})
+    outcome = nmn("train", "--init", tiny_run.path, "--model", "trained", *briefly, "--out", tmp_path / "run")
     assert "the first weights, so those are kept" in outcome.err and "UNTRAINED" in outcome.out
     assert (
         load_run(tmp_path / "run").folder.read_report()["kept_epoch"] == 0 < tiny_run.folder.read_report()["kept_epoch"]
