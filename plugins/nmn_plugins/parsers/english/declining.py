@@ -88,6 +88,7 @@ LIMITS = (
         'the modules negate only attributes. Ask whether it is there, as in "Is there a dog?"',
     ),
 )
+_PATTERNS = [re.compile(limit.pattern) for limit in LIMITS]
 _CONTRACTED = r"(?:is|are|was|were|does|do|has|have|ca)n'?t"
 _NEGATION = re.compile(rf"\b(?:not|no|never|none|nobody|nothing|neither|without|except|{_CONTRACTED})\b")
 _NEGATED_RELATION = re.compile(r"(?:\bnot|n't) (?:\w+ing|on|in|near|behind|under) (?:an?|any|the)\b")
@@ -107,8 +108,8 @@ _ASKING = re.compile(
 def reason_to_decline(question: str, program: Program) -> str | None:
     text = _plain(question)
     modules = [step.module for step in program]
-    for limit in LIMITS:
-        if re.search(limit.pattern, text) and not any(module in limit.unless for module in modules):
+    for limit, pattern in zip(LIMITS, _PATTERNS, strict=True):
+        if pattern.search(text) and not any(module in limit.unless for module in modules):
             return limit.reason
     literal = without_rhetoric(text)
     if len(_NEGATION.findall(literal)) > modules.count("FilterNot") or _NEGATED_RELATION.search(literal):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
 from nmn_core import Hardware
-from nmn_core.kit import Pretrained, read_record, write_text
+from nmn_core.kit import Pretrained, frozen_linear, read_record, write_text
 from nmn_plugins.parsers.generator import HEAD_SIZE, GeneratorSettings
 from nmn_plugins.parsers.generator.blocks import Attention
 from nmn_plugins.parsers.generator.encoders import PieceEncoder, read_tokenizer
@@ -41,20 +41,32 @@ class RowScale(nn.Module):
         self.register_buffer("scale", torch.full((rows, 1), PRETRAINED_RATE))
 
     def forward(self, values: Tensor) -> Tensor:
-        return values * self.scale
+        matrix = values * self.scale
+        # Autocast would convert the matrix at each use, and `parametrize.cached` keeps it only as it is returned.
+        device = matrix.device.type
+        return matrix.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else matrix
 
     def right_inverse(self, matrix: Tensor) -> Tensor:
         return matrix / self.scale
+
+
+class WideLinear(nn.Linear):
+    """Most of parsing's time goes here, so it takes the product that a CPU is fastest at, as autocast does itself."""
+
+    def forward(self, states: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or torch.is_autocast_enabled(states.device.type):
+            return super().forward(states)
+        return frozen_linear(states, self.weight, self.bias)
 
 
 class BertLayer(nn.Module):
     def __init__(self, shape: BertShape) -> None:
         super().__init__()
         width = shape.hidden_size
-        self.attention = Attention(width)
+        self.attention = Attention(width, WideLinear)
         self.attention_norm = nn.LayerNorm(width)
         self.feed = nn.Sequential(
-            nn.Linear(width, shape.intermediate_size), nn.GELU(), nn.Linear(shape.intermediate_size, width)
+            WideLinear(width, shape.intermediate_size), nn.GELU(), WideLinear(shape.intermediate_size, width)
         )
         self.feed_norm = nn.LayerNorm(width)
         for linear in [each for each in self.modules() if isinstance(each, nn.Linear)]:

@@ -10,7 +10,7 @@ from nmn_plugins.parsers.english.declining import reason_to_decline, without_rhe
 from nmn_plugins.parsers.english.encoder import PUBLISHED, SmallBert
 from nmn_plugins.parsers.generator.candidates import Candidate, CandidateFinder
 from nmn_plugins.parsers.generator.network import Generator
-from nmn_schemas import Program, normal_question
+from nmn_schemas import Program, normal_question, question_tokens
 
 _LIGHT_AS_NOUN = re.compile(r"\b(?:the|traffic|street) (light \w+)(?:\?| or\b)")
 
@@ -21,9 +21,15 @@ class EnglishFinder(CandidateFinder):
         excluded = _LIGHT_AS_NOUN.findall(question)
         return (candidate for candidate in super().candidates(question) if candidate.argument not in excluded)
 
+    def says(self, question: str, argument: str) -> bool:
+        """Most arguments are one word of the question, which is found without listing the candidates."""
+        is_word = argument.isalnum() and argument in question_tokens(question)
+        return is_word or any(candidate.argument == argument for candidate in self.candidates(question))
+
 
 class English(Generator):
     pretrained_encoder = SmallBert
+    finder: EnglishFinder
     unseen_share = 0.25
 
     def __init__(self, blueprint: ParserBlueprint) -> None:
@@ -48,9 +54,8 @@ class English(Generator):
 
     def _invented_name(self, question: str, program: Program) -> str | None:
         """A misread question can make the decoder select something that nobody has mentioned."""
-        said = {candidate.argument for candidate in self.finder.candidates(question)}
         names = [step.arguments[0] for step in program if step.module == "Select"]
-        invented = [name for name in names if name not in said and name not in IMPLIED_NAMES]
+        invented = [name for name in names if name not in IMPLIED_NAMES and not self.finder.says(question, name)]
         return f'the parser misread it as a question about "{invented[0]}". Try other words' if invented else None
 
     def left_out(self, question: str, program: Program) -> list[str]:

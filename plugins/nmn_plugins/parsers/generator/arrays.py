@@ -4,6 +4,7 @@ The network's outputs are the grammar's symbols, then the unspoken arguments, th
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +77,13 @@ def spell_targets(question: QuestionArrays, program: Program, grammar: Grammar, 
         draft.add(choice)
     copies = [output - symbols - len(unspoken) for _, output in right if output >= symbols + len(unspoken)]
     return Targets(question, np.array(places), allowed, np.array(right), question.candidates[copies, 1])
+
+
+def flags(columns: list[list[int]], width: int) -> np.ndarray:
+    """(rows, width), true at each row's columns."""
+    whole = np.zeros((len(columns), width), bool)
+    whole[np.repeat(np.arange(len(columns)), list(map(len, columns))), list(chain.from_iterable(columns))] = True
+    return whole
 
 
 def stacked(arrays: Sequence[np.ndarray], filler: int = 0) -> np.ndarray:

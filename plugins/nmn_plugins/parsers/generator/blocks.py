@@ -19,11 +19,11 @@ def positions(first: int, count: int, like: Tensor) -> Tensor:
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, linear: type[nn.Linear] = nn.Linear) -> None:
         super().__init__()
-        self.query = nn.Linear(width, width)
-        self.memory = nn.Linear(width, 2 * width)
-        self.out = nn.Linear(width, width)
+        self.query = linear(width, width)
+        self.memory = linear(width, 2 * width)
+        self.out = linear(width, width)
 
     def remember(self, states: Tensor) -> Memory:
         keys, values = self.memory(states).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2).chunk(2, dim=1)

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import BaseModel
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Hardware
-from nmn_core.kit import Pretrained, quiet_transformers, read_record, write_text
+from nmn_core.kit import Pretrained, in_float32, quiet_transformers, read_record, write_text
 from nmn_plugins.parsers.generator import GeneratorSettings
 from nmn_plugins.parsers.generator.arrays import QuestionArrays, stacked
 from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
 from nmn_schemas import NmnError, cause_of, question_tokens
 
 PUBLISHED = "google-t5/t5-small"
+GROUP_SIZE = 24  # questions that a pretrained encoder reads at once when parsing
 
 
 class Words(BaseModel):
@@ -91,18 +92,35 @@ class PieceEncoder(nn.Module, ABC):
 
     def forward(self, questions: list[QuestionArrays], mask: Tensor, unseen: Tensor) -> Tensor:
         encodings = self.tokenizer.encode_batch([each.text for each in questions])
+        count = mask.shape[1]
+        # A small group of like length needs next to no padding, and its states stay in the processor's cache.
+        by_length = sorted(range(len(questions)), key=lambda row: len(encodings[row]))
+        groups = [by_length[first : first + GROUP_SIZE] for first in range(0, len(questions), GROUP_SIZE)]
+        if self.training:
+            groups = [list(range(len(questions)))]
+        parts = [
+            self._encode_words([questions[row] for row in rows], [encodings[row] for row in rows], count, mask.device)
+            for rows in groups
+        ]
+        words = torch.cat(parts)[np.argsort(np.concatenate(groups))]
+        # T5 knows relative places alone, and the decoder follows the question from left to right.
+        return words + positions(0, count, words) / 2
+
+    def _encode_words(
+        self, questions: list[QuestionArrays], encodings: list[Encoding], count: int, device: torch.device
+    ) -> Tensor:
+        """(questions, count, width)"""
         owners = [
             np.searchsorted(question.ends, [end for _, end in encoding.offsets])
             for question, encoding in zip(questions, encodings, strict=True)
         ]
-        ids = torch.from_numpy(stacked([np.array(each.ids) for each in encodings], -1)).to(mask.device)
+        ids = torch.from_numpy(stacked([np.array(each.ids) for each in encodings], -1)).to(device)
         spoken = stacked([np.array(each.special_tokens_mask) == 0 for each in encodings])
-        owner = torch.from_numpy(np.where(spoken, stacked(owners), -1)).to(mask.device)
+        owner = torch.from_numpy(np.where(spoken, stacked(owners), -1)).to(device)
         pieces = self.encode_pieces(ids.clamp(min=0), ids >= 0)
-        belongs = (owner[:, None] == torch.arange(mask.shape[1], device=mask.device)[:, None]).float()
-        words = self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces)
-        # T5 knows relative places alone, and the decoder follows the question from left to right.
-        return words + positions(0, mask.shape[1], words) / 2
+        belongs = (owner[:, None] == torch.arange(count, device=device)[:, None]).float()
+        with in_float32(pieces):
+            return self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces.float())
 
 
 class T5Encoder(PieceEncoder):

@@ -1,7 +1,6 @@
 """The generator: an encoder, and a decoder that picks each of the grammar's choices or points at the question."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -9,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import parametrize
 
 from nmn_core import Parser, ParserBlueprint, TrainingSet
-from nmn_core.kit import Choice, read_record, write_text
+from nmn_core.kit import Choice, in_float32, read_record, write_text
 from nmn_plugins.parsers.generator.arrays import (
     QuestionArrays,
     Targets,
+    flags,
     outputs_for,
     question_arrays,
     spell_targets,
@@ -47,6 +48,22 @@ class Encoded(NamedTuple):
 
     def take(self, rows: Tensor) -> "Encoded":
         return Encoded([(keys[rows], values[rows]) for keys, values in self.memories], *(e[rows] for e in self[1:]))
+
+
+def _shared(marks: Tensor) -> Tensor:
+    """The marked outputs of each choice share a weight of 1."""
+    weights = marks.float()
+    return weights / weights.sum(dim=2, keepdim=True).clamp(min=1)
+
+
+def _likeliest(logits: Tensor) -> tuple[list[list[float]], list[list[int]]]:
+    """Each row's highest probabilities, and their outputs.
+
+    Of candidates that the network cannot tell apart, such as "man" and "mane" for "men", the first comes first.
+    """
+    outputs = logits.topk(LIKELY_OUTPUTS, sorted=False).indices.sort().values
+    chances, order = logits.softmax(dim=1).gather(1, outputs).sort(descending=True, stable=True)
+    return chances.tolist(), outputs.gather(1, order).tolist()
 
 
 class Generator(Parser):
@@ -121,7 +138,10 @@ class Generator(Parser):
         for row, each in zip(copied, targets, strict=True):
             row[each.copied] = True
         unseen = torch.from_numpy(copied) & (torch.rand(copied.shape) < self.unseen_share)
-        encoded = self._encode([each.question for each in targets], unseen.to(self.fixed.device))
+        unseen = unseen.to(self.fixed.device)
+        arrays = [each.question for each in targets]
+        mask = self._word_mask(arrays)
+        encoded = self._encode(arrays, self.encoder(arrays, mask, unseen), mask, unseen)
         places = self._tensor(stacked([each.places for each in targets], -1))
         right = self._marked([each.right for each in targets], places.shape[1], encoded)
         previous = functional.pad(right, (0, 0, 1, -1))
@@ -130,30 +150,36 @@ class Generator(Parser):
         losses = logits.logsumexp(dim=2) - logits.masked_fill(right == 0, NEVER).logsumexp(dim=2)
         return (losses * (places >= 0)).sum() / len(examples)
 
+    def parse(self, questions: Sequence[str]) -> list[Program]:
+        with parametrize.cached():  # An encoder's scaled weights are then computed once.
+            return super().parse(questions)
+
     def generate(self, questions: list[str]) -> list[Program]:
         arrays = [question_arrays(question, self.finder) for question in questions]
-        encoded = self._encode(arrays)
+        mask = self._word_mask(arrays)
+        states = self.encoder(arrays, mask, torch.zeros_like(mask))
+        # The decoder's shapes change at every step, and in bfloat16 a CPU compiles a kernel for each.
+        with in_float32(states):
+            return self._write_programs(arrays, self._encode(arrays, states.float(), mask, torch.zeros_like(mask)))
+
+    def _write_programs(self, arrays: list[QuestionArrays], encoded: Encoded) -> list[Program]:
+        """Greedy decoding. A question leaves the batch when its program is done."""
         symbols = len(self.grammar.symbols)
-        drafts = [self.grammar.start() for _ in questions]
-        active = list(range(len(questions)))
+        drafts = [self.grammar.start() for _ in arrays]
+        active = list(range(len(arrays)))
         past = None
-        previous = so_far = self.fixed.new_zeros(len(questions), 1, len(self.fixed) + encoded.present.shape[1])
+        previous = so_far = self.fixed.new_zeros(len(arrays), 1, len(self.fixed) + encoded.present.shape[1])
         while active:
-            allowed = np.zeros((len(active), 1, symbols), bool)
-            for row, at in zip(allowed, active, strict=True):
-                row[0, drafts[at].allowed()] = True
-            places = self._tensor(np.array([[drafts[at].place] for at in active]))
-            logits, past = self._decode(previous, so_far, places, self._tensor(allowed), encoded, past)
-            # Of candidates that the network cannot tell apart, such as "man" and "mane" for "men", the first wins.
-            ranked = logits[:, 0].softmax(dim=1).sort(dim=1, descending=True, stable=True)
-            likely = [each[:, :LIKELY_OUTPUTS].tolist() for each in ranked]
+            allowed = self._tensor(flags([drafts[at].allowed() for at in active], symbols))[:, None]
+            places = self._tensor(np.array([drafts[at].place for at in active]))[:, None]
+            logits, past = self._decode(previous, so_far, places, allowed, encoded, past)
+            likely = _likeliest(logits[:, 0])
             picks = []
             for at, chances, outputs in zip(active, *likely, strict=True):
                 choice, within = self._best(chances, outputs, arrays[at])
                 drafts[at].add(choice)
-                made = outputs_for(choice, arrays[at], symbols, self.unspoken, within)
-                picks.append(np.array([(0, output) for output in made]))
-            previous = self._marked(picks, 1, encoded)
+                picks.append(outputs_for(choice, arrays[at], symbols, self.unspoken, within))
+            previous = _shared(self._tensor(flags(picks, so_far.shape[2]))[:, None])
             so_far = so_far + previous
             going = [row for row, at in enumerate(active) if not drafts[at].done]
             if len(going) < len(active):
@@ -172,17 +198,19 @@ class Generator(Parser):
         if outputs[0] < symbols:
             return outputs[0], range(0)
         unspoken = self.known_arguments.unspoken
-        totals: Any = Counter()
-        places: dict[str, range] = {}
+        totals: dict[str, float] = {}
+        likeliest: dict[str, int] = {}  # of each word's candidates
         for chance, output in zip(chances, outputs, strict=True):
             if chance > 0:
                 word = unspoken[output - symbols] if output < fixed else question.arguments[output - fixed]
-                totals[word] += chance
+                totals[word] = totals.get(word, 0) + chance
                 if output >= fixed:
-                    first = int(question.candidates[output - fixed, 0])
-                    places.setdefault(word, range(first, first + 1))
-        best = totals.most_common(1)[0][0]
-        return best, places.get(best, range(0))
+                    likeliest.setdefault(word, output - fixed)
+        best = max(totals, key=totals.__getitem__)
+        if best not in likeliest:
+            return best, range(0)
+        first = int(question.candidates[likeliest[best], 0])
+        return best, range(first, first + 1)
 
     def _spell_targets(self, question: str, program: Program) -> Targets:
         return spell_targets(question_arrays(question, self.training_finder), program, self.grammar, self.unspoken)
@@ -190,10 +218,12 @@ class Generator(Parser):
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.fixed.device)
 
-    def _encode(self, arrays: list[QuestionArrays], unseen: Tensor | None = None) -> Encoded:
-        """`unseen` marks the words to treat as never seen."""
-        mask = self._tensor(stacked([np.ones(len(each.words), bool) for each in arrays]))
-        unseen = torch.zeros_like(mask) if unseen is None else unseen
+    def _word_mask(self, arrays: list[QuestionArrays]) -> Tensor:
+        """(questions, words), false at padding."""
+        return self._tensor(stacked([np.ones(len(each.words), bool) for each in arrays]))
+
+    def _encode(self, arrays: list[QuestionArrays], states: Tensor, mask: Tensor, unseen: Tensor) -> Encoded:
+        """`states` are the encoder's, one for each word. `unseen` marks the words to treat as never seen."""
         table = self._tensor(stacked([each.candidates for each in arrays], -1)).long()
         first, last, ways, endings, familiarity, bits = table.clamp(min=0).unbind(dim=2)  # each (questions, candidates)
         at = torch.arange(mask.shape[1], device=mask.device)
@@ -205,7 +235,7 @@ class Generator(Parser):
         # Each word is told which known arguments it is, and which it is a part of.
         several = (last > first)[..., None]
         parts = covers.transpose(1, 2).float() @ torch.cat([domains * several, domains * ~several], dim=2)
-        words = self.word_norm(self.encoder(arrays, mask, unseen) + self.word_domains(parts.clamp(max=1)))
+        words = self.word_norm(states + self.word_domains(parts.clamp(max=1)))
         ends = (first[..., None] == at).float() @ self.first(words) + (last[..., None] == at).float() @ self.last(words)
         kinds = self.ways(ways * len(ENDINGS) + endings) + self.fames(familiarity) + self.domains(domains)
         kinds = kinds + self.lengths((last - first).clamp(max=LONGEST_KNOWN - 1))
@@ -214,9 +244,9 @@ class Generator(Parser):
 
     def _marked(self, pairs: list[np.ndarray], choices: int, encoded: Encoded) -> Tensor:
         """(questions, choices, outputs), where the outputs that make a choice share a weight of 1."""
-        marks = np.zeros((len(pairs), choices, len(self.fixed) + encoded.present.shape[1]), np.float32)
-        marks[np.repeat(np.arange(len(pairs)), list(map(len, pairs))), *np.concatenate(pairs).T] = 1
-        return self._tensor(marks / marks.sum(axis=2, keepdims=True).clip(min=1))
+        marks = np.zeros((len(pairs), choices, len(self.fixed) + encoded.present.shape[1]), bool)
+        marks[np.repeat(np.arange(len(pairs)), list(map(len, pairs))), *np.concatenate(pairs).T] = True
+        return _shared(self._tensor(marks))
 
     def _decode(
         self,
