@@ -1,6 +1,7 @@
 import gzip
 import pickle
 import struct
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from gensim.models import fasttext
 from gqa_files import write_small
-from huggingface_hub import constants
+from huggingface_hub import close_session, constants
 
 from nmn_core import Hardware, train
 from nmn_plugins.features.fasttext.encoder import FastText
@@ -146,18 +147,67 @@ def test_training_takes_them(model, tmp_path, name):
     assert run.features.words(["cup"]).tolist() == encoder(path).embed_words(["cup"]).tolist()
 
 
-def test_a_wrong_name_on_the_hub_is_refused_without_its_download(tmp_path, monkeypatch):
-    weights = tmp_path / "other" / "speech" / "resolve" / "main" / "model.bin"
-    weights.parent.mkdir(parents=True)
-    weights.write_bytes(b"\x06\x00\x00\x00\x0c\x00WhisperSpec" + bytes(100_000))
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as hub:
+class HubFiles(SimpleHTTPRequestHandler):
+    """Serves a folder with the headers by which the hub names a file's version."""
+
+    def end_headers(self):
+        self.send_header("ETag", "1" * 64)
+        self.send_header("X-Repo-Commit", "2" * 40)
+        super().end_headers()
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Puts a model.bin on a local server that stands for the hub."""
+
+    def publish(name, content):
+        folder = tmp_path / name / "resolve" / "main"
+        folder.mkdir(parents=True)
+        written(folder / "model.bin", content)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(HubFiles, directory=tmp_path)) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{hub.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        for name, message in {"other/speech": "holds something else", "other/typo": "answered 404"}.items():
-            with pytest.raises(NmnError, match=message):
-                FastText.locate(name)
+        publish.port = hub.server_port
+        yield publish
         hub.shutdown()
+    close_session()
+
+
+def test_a_wrong_name_on_the_hub_is_refused_without_its_download(publish, tmp_path):
+    publish("other/speech", b"\x06\x00\x00\x00\x0c\x00WhisperSpec" + bytes(100_000))
+    for name, message in {"other/speech": "holds something else", "other/typo": "answered 404"}.items():
+        with pytest.raises(NmnError, match=message):
+            FastText.locate(name)
     assert not (tmp_path / "hub").exists()
+
+
+def test_vectors_are_downloaded_once_and_then_found_offline(publish, model, monkeypatch):
+    publish("someone/vectors", model.read_bytes())
+    assert FastText.locate("someone/vectors").read_bytes() == model.read_bytes()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert FastText.locate("someone/vectors").read_bytes() == model.read_bytes()
+    with pytest.raises(NmnError, match="HF_HUB_OFFLINE is set"):
+        FastText.locate("someone/others")
+
+
+def test_a_proxys_refusal_is_one_line(publish, monkeypatch):
+    """The local server is the proxy too, and refuses to open a tunnel."""
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", f"https://127.0.0.1:{publish.port}/{{repo_id}}")
+    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{publish.port}")
+    monkeypatch.setenv("no_proxy", "")
+    close_session()
+    with pytest.raises(NmnError, match=r"cannot be reached \(.*501"):
+        FastText.locate("someone/vectors")
+
+
+def test_without_gensim_a_file_of_vectors_still_serves_and_local_ones_name_the_remedy(model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim.models", None)
+    settings = {"features": "fasttext", "epochs": 1, "nmn.width": 16, "device": "cpu"}
+    data = write_small(tmp_path)
+    assert train(tmp_path / "run", settings=settings, data=data, encoder=str(model)).features.words(["cup"]).any()
+    with pytest.raises(NmnError, match="needs gensim.*--encoder"):
+        train(tmp_path / "local", settings=settings, data=data, encoder="local")

@@ -43,7 +43,13 @@ class FastText(Encoder):
     @classmethod
     def pretrain(cls, folder: Path, corpus: Corpus, settings: Any, hardware: Hardware) -> None:
         """Skip-gram with subwords, over each question and its answer."""
-        from gensim.models import fasttext
+        try:
+            from gensim.models import fasttext
+        except ModuleNotFoundError as error:
+            raise NmnError(
+                "Training local fastText vectors needs gensim, which has no wheels for Python 3.14 and so is not "
+                "installed there. Use Python 3.13, give --encoder a file of word vectors, or choose other --features."
+            ) from error
 
         sample = map(corpus.questions.__getitem__, corpus.rows[:: max(1, len(corpus.rows) // 1_000_000)])
         sentences = [question_tokens(f"{each.question} {each.answer}") for each in sample]

@@ -1,16 +1,13 @@
 """Finds fastText's vectors on the model hub."""
 
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 from nmn_core.kit import say
 from nmn_plugins.features.fasttext.vector_files import recognise
-from nmn_schemas import NmnError
+from nmn_schemas import NmnError, cause_of
 
 MODEL_FILE = "model.bin"
 LOOKED_AT_BYTES = 1 << 12
-PATIENCE_SECONDS = 10
 
 
 def download(name: str) -> Path:
@@ -26,20 +23,20 @@ def download(name: str) -> Path:
 
 
 def _first_bytes(name: str) -> bytes:
-    from huggingface_hub import constants, hf_hub_url
+    from huggingface_hub import constants, get_session, hf_hub_url
+    from huggingface_hub.errors import HTTPError, OfflineModeIsEnabled
     from huggingface_hub.utils import build_hf_headers
 
-    request = Request(hf_hub_url(name, MODEL_FILE), headers={"Range": f"bytes=0-{LOOKED_AT_BYTES - 1}"})
-    if constants.HF_HUB_OFFLINE:
-        raise NmnError("it is neither a path here nor in the model hub's cache, and HF_HUB_OFFLINE is set")
-    for header, value in build_hf_headers().items():
-        request.add_unredirected_header(header, value)  # The token is for the hub alone.
+    address = hf_hub_url(name, MODEL_FILE)
+    headers = build_hf_headers(headers={"Range": f"bytes=0-{LOOKED_AT_BYTES - 1}"})
     try:
-        with urlopen(request, timeout=PATIENCE_SECONDS) as answer:
-            return answer.read(LOOKED_AT_BYTES)
+        # A stream, since a mirror may ignore the range and send the whole file.
+        with get_session().stream("GET", address, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT) as answer:
+            if answer.is_error:
+                status = answer.status_code
+                raise NmnError(f"it is not a path here, and the model hub answered {status} for its {MODEL_FILE}")
+            return next(answer.iter_bytes(LOOKED_AT_BYTES), b"")
+    except OfflineModeIsEnabled as error:
+        raise NmnError("it is neither a path here nor in the model hub's cache, and HF_HUB_OFFLINE is set") from error
     except HTTPError as error:
-        raise NmnError(
-            f"it is not a path here, and the model hub answered {error.code} for its {MODEL_FILE}"
-        ) from error
-    except OSError as error:
-        raise NmnError("it is not a path here, and the model hub cannot be reached") from error
+        raise NmnError(f"it is not a path here, and the model hub cannot be reached ({cause_of(error)})") from error

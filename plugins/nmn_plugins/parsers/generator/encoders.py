@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nmn_core import Hardware
-from nmn_core.kit import Pretrained, in_float32, quiet_transformers, read_record, write_text
+from nmn_core.kit import Pretrained, quiet_transformers, read_record, write_text
 from nmn_plugins.parsers.generator import GeneratorSettings
 from nmn_plugins.parsers.generator.arrays import QuestionArrays, stacked
 from nmn_plugins.parsers.generator.blocks import EncoderBlock, positions
@@ -119,8 +119,7 @@ class PieceEncoder(nn.Module, ABC):
         owner = torch.from_numpy(np.where(spoken, stacked(owners), -1)).to(device)
         pieces = self.encode_pieces(ids.clamp(min=0), ids >= 0)
         belongs = (owner[:, None] == torch.arange(count, device=device)[:, None]).float()
-        with in_float32(pieces):
-            return self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces.float())
+        return self.project(belongs / belongs.sum(dim=2, keepdim=True).clamp(min=1) @ pieces)
 
 
 class T5Encoder(PieceEncoder):
