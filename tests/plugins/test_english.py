@@ -14,10 +14,12 @@ import torch
 from nmn_core import Hardware, load_data, load_parser, train_parser
 from nmn_core.kit import Pretrained
 from nmn_plugins.parsers.english.encoder import LAYERS, PUBLISHED, SmallBert
-from nmn_plugins.parsers.english.rebuild import SHIPPED, pack
+from nmn_plugins.parsers.english.rebuild import INPUTS, RECIPE, SHIPPED, learns_as_shipped, pack
+from nmn_plugins.parsers.english.wordings.reader import GQA_REPEATS, gqa_hash
 from nmn_plugins.parsers.english.wordings.templates import INVENTED, Templates
 from nmn_plugins.parsers.generator import GeneratorSettings
-from nmn_schemas import format_program, parse_program
+from nmn_plugins.parsers.generator.encoders import GROUP_SIZE
+from nmn_schemas import NmnError, format_program, parse_program
 from nmn_schemas.program import canonical, check_program
 
 
@@ -187,6 +189,47 @@ def test_only_faithful_val_questions_of_gqa_are_learned_from(gqa):
     assert real == {("What color is the gondola?", parse_program("QueryAttr[color](Select[gondola])"))}
 
 
+def test_the_shipped_questions_are_picked_in_their_order_from_any_folder_that_has_them(gqa, tmp_path, monkeypatch):
+    color = ("query", "color")
+    records = [
+        gqa_record(f"What color is the {name}?", ("select", f"{name} (1)"), color) for name in ("cup", "hat", "van")
+    ]
+    (gqa / "val_balanced_questions.json").write_text(json.dumps(dict(enumerate(records))))
+    wanted = [
+        (f"What color is the {name}?", parse_program(f"QueryAttr[color](Select[{name}])")) for name in ("van", "cup")
+    ]
+    (tmp_path / "hashes.txt").write_text("\n".join(gqa_hash(*each) for each in wanted))
+    settings = {"wordings.questions": 1, "wordings.demo_questions": 0, "wordings.gqa": [str(gqa)]}
+    settings["wordings.gqa_as_shipped"] = True
+    with pytest.raises(NmnError, match="lack 843 of the 843"):
+        list(load_data("wordings", settings).examples("train"))
+    monkeypatch.setattr("nmn_plugins.parsers.english.wordings.reader.SHIPPED_GQA", tmp_path / "hashes.txt")
+    examples = list(load_data("wordings", settings).examples("train"))[1:]
+    assert [(each.question, each.program) for each in examples] == wanted * GQA_REPEATS
+
+
+@pytest.mark.skipif("NMN_SAMPLE_DATA" not in os.environ, reason="needs real GQA questions")
+def test_every_gqa_question_that_the_shipped_parser_learned_from_is_found_again():
+    folders = [str(Path(os.environ["NMN_SAMPLE_DATA"]) / name) for name in ("gqa-graphs", "gqa-programs")]
+    settings = {"wordings.questions": 1, "wordings.demo_questions": 0, "wordings.gqa": folders}
+    as_shipped = settings | {"wordings.gqa_as_shipped": True}
+    assert len(list(load_data("wordings", as_shipped).examples("train"))) == 1 + 843 * GQA_REPEATS
+    assert not learns_as_shipped(as_shipped)  # It also learned from 214,000 generated ones.
+
+
+def test_the_recipe_has_the_shipped_parsers_settings(english):
+    config = english.folder.read_record().config
+    for key, value in RECIPE.items():
+        plugin, _, name = key.rpartition(".")
+        assert (config.settings[plugin] if plugin else dict(config))[name] == value, key
+
+
+def test_a_question_gets_the_same_program_alone_as_among_others_of_any_length():
+    parser = load_parser("english", Hardware("cpu", "float32"))
+    questions = [example.question for example in islice(load_data("wordings").examples("train"), 3 * GROUP_SIZE + 1)]
+    assert parser.parse(questions) == [parser.parse([question])[0] for question in questions]
+
+
 def test_with_whole_embeddings_the_encoder_starts_as_the_published_models_lowest_layers(tmp_path, monkeypatch):
     monkeypatch.setattr("nmn_plugins.parsers.english.encoder.EMBEDDING_RANK", 384)
     SmallBert.freeze(tmp_path, PUBLISHED)
@@ -208,6 +251,8 @@ def test_a_packed_parser_is_smaller_and_computes_the_same(gqa, tmp_path):
     whole, packed = load_parser(trained), load_parser(tmp_path / "packed")
     assert packed.folder.weights.stat().st_size < whole.folder.weights.stat().st_size / 2
     assert str(gqa) not in packed.folder.record.read_text()
+    inputs, shipped = (json.loads((folder / INPUTS).read_text()) for folder in (tmp_path / "packed", SHIPPED))
+    assert inputs["encoder_fingerprint"] == shipped["encoder_fingerprint"]
     ids = torch.arange(2000, 2010)[None]
     states = [parser.encoder.encode_pieces(ids, ids >= 0) for parser in (whole, packed)]
     assert torch.cosine_similarity(*states, dim=2).min() > 0.99

@@ -47,8 +47,8 @@ class FastText(Encoder):
             from gensim.models import fasttext
         except ModuleNotFoundError as error:
             raise NmnError(
-                "Training local fastText vectors needs gensim, which has no wheels for Python 3.14 and so is not "
-                "installed there. Use Python 3.13, give --encoder a file of word vectors, or choose other --features."
+                "Training local fastText vectors needs gensim, which cannot be installed on Python 3.14. "
+                "Use Python 3.13, give --encoder a file of word vectors, or choose other --features."
             ) from error
 
         sample = map(corpus.questions.__getitem__, corpus.rows[:: max(1, len(corpus.rows) // 1_000_000)])

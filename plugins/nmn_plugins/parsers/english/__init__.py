@@ -15,6 +15,7 @@ class WordingsSettings(Settings):
     questions: PositiveInt = Field(2000, description="Training questions to draw from the templates.")
     demo_questions: NonNegativeInt = Field(300, description="Training questions in the demo's wording.")
     gqa: tuple[str, ...] = Field((), description="GQA folders whose `val` questions join them.")
+    gqa_as_shipped: bool = Field(False, description="Take only the GQA questions that the shipped parser learned from.")
     seed: NonNegativeInt = Field(0, description="Fixes the questions.")
 
 

@@ -1,22 +1,35 @@
 """Trains the `english` parser, and packs it into the package: `python -m nmn_plugins.parsers.english.rebuild GQA`."""
 
 import json
+import platform
 import shutil
 import sys
 from argparse import ArgumentParser
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from nmn_core import load_parser, train_parser
-from nmn_core.kit import read_record, write_text
+from nmn_core import Hardware, load_data, load_parser, train_parser
+from nmn_core.kit import Pretrained, read_record, write_text
 from nmn_plugins.parsers.english.encoder import as_bytes
 from nmn_plugins.parsers.generator.candidates import KNOWN_ARGUMENTS, KnownArguments
-from nmn_schemas import NmnError
+from nmn_schemas import NmnError, RunConfig
 
 SHIPPED = Path(__file__).parent / "trained"
-RECIPE = {"wordings.questions": 190_000, "wordings.demo_questions": 24_000, "epochs": 1, "heldout": 0.005}
+INPUTS = "inputs.json"  # what the weights depend on, beyond the settings in parser.json
+LIBRARIES = ("torch", "numpy", "tokenizers", "transformers")
+RECIPE = {
+    "wordings.questions": 190_000,
+    "wordings.demo_questions": 24_000,
+    "wordings.seed": 0,
+    "english.learn_rare_plurals": False,
+    "seed": 0,
+    "epochs": 1,
+    "heldout": 0.005,
+}
 
 
 def pack(trained: Path, out: Path) -> None:
@@ -33,6 +46,19 @@ def pack(trained: Path, out: Path) -> None:
     record.config.settings["wordings"]["gqa"] = []
     write_text(out / source.record.name, record.model_dump_json(indent=1))
     save_file(_shrunk(load_file(source.weights)), out / source.weights.name)
+    write_text(out / INPUTS, json.dumps(_inputs(record.config), indent=1))
+
+
+def _inputs(config: RunConfig) -> dict[str, object]:
+    """It describes this process, which has just done the training."""
+    hardware = Hardware(config.device, config.precision)
+    return {
+        "encoder_fingerprint": Pretrained(str(config.encoder)).fingerprint,
+        "device": hardware.device.type,
+        "precision": hardware.precision,
+        "threads": torch.get_num_threads(),
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+    }
 
 
 def _forget_invented_words(path: Path) -> None:
@@ -52,14 +78,25 @@ def _shrunk(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return small
 
 
+def learns_as_shipped(settings: dict[str, Any]) -> bool:
+    """Whether these settings give the shipped parser's questions and programs, in the same order."""
+    shipped = load_parser(SHIPPED).folder.read_record()
+    return load_data("wordings", settings).questions("train").digest == shipped.training_questions
+
+
 def main() -> None:
     arguments = ArgumentParser(description="Trains the english parser, and packs it into the package.")
     arguments.add_argument("gqa", nargs="+", help="Folders with GQA's val_balanced_questions.json.")
     arguments.add_argument("--work", default="runs/english", help="Where training is kept, and resumed from.")
     arguments.add_argument("--out", type=Path, default=SHIPPED, help="By default the package's own copy.")
+    arguments.add_argument(
+        "--all-gqa", action="store_true", help="Uses all their val questions, and not the shipped 843."
+    )
     given = arguments.parse_args()
-    settings = RECIPE | {"wordings.gqa": given.gqa}
+    settings = RECIPE | {"wordings.gqa": given.gqa, "wordings.gqa_as_shipped": not given.all_gqa}
     try:
+        same = learns_as_shipped(settings)
+        print(f"The training questions {'are' if same else 'are NOT'} those of the shipped parser.")
         pack(train_parser(given.work, resume=True, settings=settings, parser="english", data="wordings"), given.out)
     except NmnError as error:
         sys.exit(str(error))

@@ -15,6 +15,7 @@ class GeneratorSettings(Settings):
     width: PositiveInt = Field(256, multiple_of=HEAD_SIZE, description="Of the decoder, and of the local encoder.")
     layers: PositiveInt = Field(2, description="Of the decoder, and of the local encoder.")
     dropout: float = Field(0.1, ge=0, lt=1, description="Share of activations dropped in training.")
+    learn_rare_plurals: bool = Field(True, description='Training copies "knife" from "knives", as parsing always does.')
 
 
 @hookimpl

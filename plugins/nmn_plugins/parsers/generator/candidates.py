@@ -40,13 +40,15 @@ class KnownArguments(BaseModel):
     unspoken: list[str] = []  # arguments that some question gives no candidate for
 
     @classmethod
-    def learn(cls, examples: Callable[[], Iterable[Example]], modules: Mapping[str, ModuleSpec]) -> Self:
+    def learn(
+        cls, examples: Callable[[], Iterable[Example]], modules: Mapping[str, ModuleSpec], rare_plurals: bool = True
+    ) -> Self:
         known = _ImageCounts()
         for example in examples():
             for step in example.program or ():
                 for slot, argument in zip(modules[step.module].slots, step.arguments, strict=True):
                     known.add(argument, slot.domain, example.image)
-        finder = CandidateFinder(cls(known=known.counts()), 2)
+        finder = CandidateFinder(cls(known=known.counts()), 2, rare_plurals)
         pairs = _ImageCounts()
         unspoken = set[str]()
         occurs = Counter[str]()
@@ -92,9 +94,10 @@ class _ImageCounts:
 class CandidateFinder:
     """Lists a question's candidates, from what at least `images` training images show."""
 
-    def __init__(self, known_arguments: KnownArguments, images: int) -> None:
+    def __init__(self, known_arguments: KnownArguments, images: int, rare_plurals: bool = True) -> None:
         self.known_arguments = known_arguments
         self.images = images
+        self.rare_plurals = RARE_PLURALS if rare_plurals else ()
         self.domains = {
             argument: bits
             for argument, counts in known_arguments.known.items()
@@ -146,7 +149,7 @@ class CandidateFinder:
     def _singular(self, span: str) -> str:
         """The regular singular, unless only one such as "bus", "cookie" or "leaf" is a known argument."""
         regular = _regular_singular(span)
-        rare = [span.removesuffix(plural) + ending for plural, ending in RARE_PLURALS if span.endswith(plural)]
+        rare = [span.removesuffix(plural) + ending for plural, ending in self.rare_plurals if span.endswith(plural)]
         return next((each for each in (regular, *rare) if each in self.domains), regular)
 
     def _familiarity(self, argument: str) -> int:

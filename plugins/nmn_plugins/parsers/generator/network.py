@@ -77,7 +77,7 @@ class Generator(Parser):
         self.known_arguments = read_record(blueprint.files / KNOWN_ARGUMENTS, KnownArguments)
         self.unspoken = {word: at for at, word in enumerate(self.known_arguments.unspoken)}
         self.finder = CandidateFinder(self.known_arguments, 1)
-        self.training_finder = CandidateFinder(self.known_arguments, 2)
+        self.training_finder = CandidateFinder(self.known_arguments, 2, settings.learn_rare_plurals)
         self._targets = lru_cache(TARGETS_KEPT)(self._spell_targets)
 
         kind = LocalEncoder if blueprint.config.encoder == LOCAL else self.pretrained_encoder
@@ -125,7 +125,9 @@ class Generator(Parser):
             LocalEncoder.freeze(blueprint.files, (example.question for example in examples()))
         else:
             cls.pretrained_encoder.freeze(blueprint.files, str(blueprint.config.encoder))
-        known_arguments = KnownArguments.learn(examples, blueprint.grammar.modules)
+        known_arguments = KnownArguments.learn(
+            examples, blueprint.grammar.modules, blueprint.settings.learn_rare_plurals
+        )
         write_text(blueprint.files / KNOWN_ARGUMENTS, known_arguments.model_dump_json())
 
     def prepare(self, training: TrainingSet) -> None:

@@ -1,6 +1,7 @@
 """The `wordings` dataset: template questions, the demo's questions, and GQA's val questions."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from itertools import count, islice
 from pathlib import Path
 
@@ -12,13 +13,15 @@ from nmn_plugins.datasets.demo.world import draw_scene
 from nmn_plugins.parsers.english import IMPLIED_NAMES
 from nmn_plugins.parsers.english.wordings.templates import RULE_FILES, WORD_FILE, Templates, word_lists
 from nmn_plugins.parsers.generator.candidates import stem
-from nmn_schemas import Example, Program, Scene, question_tokens
+from nmn_schemas import Example, NmnError, Program, Scene, format_program, question_tokens
 
 SPLITS = ("train", "test")
 TEST_SHARE = 0.01  # of the training split's size
 IMAGES = 500  # The questions are dealt out over imaginary images, since it is images that training holds out.
 GQA_REPEATS = 3
 DEMO_QUESTIONS_PER_SCENE = 20
+# A hash of each GQA question that the shipped parser learned from, with its program, in the order of training.
+SHIPPED_GQA = Path(__file__).parent / "shipped_gqa.txt"
 ADJECTIVES = ("hue", "material", "size", "quality")
 
 
@@ -28,7 +31,7 @@ class Wordings(Dataset):
 
     def files(self, split: str) -> list[Path]:
         gqa = [path for folder in self.options.settings.gqa for path in _gqa(folder).files("val")]
-        return [*RULE_FILES, WORD_FILE, *gqa]
+        return [*RULE_FILES, WORD_FILE, SHIPPED_GQA, *gqa]
 
     def examples(self, split: str) -> Iterator[Example]:
         for number, (question, program) in enumerate(self._questions(split)):
@@ -43,7 +46,7 @@ class Wordings(Dataset):
             yield templates.question()
         yield from islice(self._demo_questions(seed), round(share * settings.demo_questions))
         if split == "train":
-            yield from list(self._gqa_questions().items()) * GQA_REPEATS
+            yield from self._gqa_questions() * GQA_REPEATS
 
     def _demo_questions(self, seed: int) -> Iterator[tuple[str, Program]]:
         random = np.random.default_rng(seed)
@@ -53,15 +56,33 @@ class Wordings(Dataset):
             for example in synthesizer.questions(scene, DEMO_QUESTIONS_PER_SCENE):
                 yield example.question, example.program or ()
 
-    def _gqa_questions(self) -> dict[str, Program]:
+    def _gqa_questions(self) -> list[tuple[str, Program]]:
+        settings = self.options.settings
         lists = word_lists()
         adjectives = {word.meant for name in ADJECTIVES for word in lists[name] if word.said == word.meant}
-        return {
-            example.question: example.program
-            for folder in self.options.settings.gqa
+        faithful = [
+            (example.question, example.program)
+            for folder in settings.gqa
             for example in _gqa(folder).examples("val")
             if example.program and _is_faithful(example.question, example.program, adjectives)
-        }
+        ]
+        return _as_shipped(faithful) if settings.gqa_as_shipped else list(dict(faithful).items())
+
+
+def gqa_hash(question: str, program: Program) -> str:
+    return sha256(f"{question} {format_program(program)}".encode()).hexdigest()[:12]
+
+
+def _as_shipped(questions: list[tuple[str, Program]]) -> list[tuple[str, Program]]:
+    by_hash = {gqa_hash(*each): each for each in questions}
+    wanted = SHIPPED_GQA.read_text(encoding="utf-8").split()
+    if missing := set(wanted) - set(by_hash):
+        raise NmnError(
+            f"The GQA folders lack {len(missing):,} of the {len(wanted):,} val questions that the shipped parser "
+            "learned from. Add a folder that has them, or use those that are there: give the rebuild --all-gqa, "
+            "or set wordings.gqa_as_shipped=false."
+        )
+    return [by_hash[each] for each in wanted]
 
 
 def _gqa(folder: str) -> Dataset:
