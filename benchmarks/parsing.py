@@ -28,12 +28,13 @@ def main() -> None:
     arguments = ArgumentParser(description="Times the english parser.")
     arguments.add_argument("folders", nargs="+", help="Datasets whose questions are parsed.")
     arguments.add_argument("--precision", default="auto", help="As in `--set precision=...`.")
+    arguments.add_argument("--most", type=int, default=BLOCK, help="Questions taken from each folder.")
     arguments.add_argument("--programs", type=Path, help="Writes each program and reason here, for comparing.")
     given = arguments.parse_args()
     torch.set_num_threads(1)
     results = {}
     for folder in given.folders:
-        questions = distinct_questions(folder)
+        questions = distinct_questions(folder)[: given.most]
         parser = load_parser("english", Hardware("cpu", given.precision))
         parser.parse(["Is this a warm-up?"])
         wall, processor = time.perf_counter(), time.process_time()
