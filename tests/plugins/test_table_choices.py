@@ -138,3 +138,9 @@ def test_vlmevalkit_holds_each_picture_once_in_base64(tmp_path):
     assert [(each.id, each.answer) for each in examples] == [(str(index), "fork") for index in range(10, 15)]
     assert [data.dataset.picture(each.image).width for each in examples] == [201, 200, 201, 200, 200]
     assert len({each.image for each in examples}) == 2
+
+
+def test_a_benchmarks_files_name_their_splits_among_other_words(tmp_path):
+    for name in ("Bench_DEV_EN", "Bench_TEST_EN"):
+        save(tmp_path / f"{name}.tsv", [["image_path", "question"], ["a.jpg", "Which?"]])
+    assert load_data(tmp_path).splits == ["test", "val"]
