@@ -113,6 +113,10 @@ def test_a_gap_keeps_the_letters_and_answers_may_be_withheld(tmp_path):
     assert answers_of(tmp_path, ["B"], ["", "", ""]) == ["b"]
 
 
+def test_an_answer_may_spell_its_option_otherwise(tmp_path):
+    assert answers_of(tmp_path, ["coffee_cup", "fork"], ["A fork.", "The coffee cup", "pen"]) == ["coffee cup", "fork"]
+
+
 def test_an_option_that_looks_like_a_list_is_one_option(tmp_path):
     assert answers_of(tmp_path, ["B", "C"], ["[]", "['x', 'y']", "z"]) == ["['x', 'y']", "z"]
 

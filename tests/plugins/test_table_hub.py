@@ -13,7 +13,6 @@ import pytest
 from PIL import Image
 
 from nmn_core import load_data
-from nmn_plugins.datasets.table.hub_objects import saved_folder
 from nmn_schemas import NmnError
 
 
@@ -45,8 +44,8 @@ def to_parquet(dataset, path):
     dataset.to_parquet(path)
 
 
-def widths_by_split(folder):
-    data = load_data(folder)
+def widths_by_split(given):
+    data = load_data(given)
     return {split: [data.dataset.picture(x.image).width for x in data.examples(split)] for split in data.splits}
 
 
@@ -213,15 +212,14 @@ def test_pictures_stream_even_from_one_large_row_group(tmp_path):
 def test_objects_of_the_library_are_read_as_they_are_filtered_and_split(tmp_path):
     whole = questions([1, 2, 3, 4]).with_transform(lambda batch: batch)
     parts = datasets.DatasetDict(train=whole.select([3, 0]), validation=whole.select([1]), hard=whole.select([2]))
-    assert widths_by_split(saved_folder(parts)) == {"train": [4, 1], "val": [2], "hard": [3]}
-    assert sorted(sum(widths_by_split(saved_folder(whole)).values(), [])) == [1, 2, 3, 4]
-    assert saved_folder([1]) is None
+    assert widths_by_split(parts) == {"train": [4, 1], "val": [2], "hard": [3]}
+    assert sorted(sum(widths_by_split(whole).values(), [])) == [1, 2, 3, 4]
     with pytest.raises(NmnError, match="without streaming"):
-        saved_folder(questions([1]).to_iterable_dataset())
+        load_data(questions([1]).to_iterable_dataset())
 
 
 def test_an_object_that_links_to_files_follows_them(tmp_path):
     linked = datasets.Dataset.from_dict({"image": [str(tmp_path / "a.png")], "question": ["Which?"]})
     for width in (1, 20):
         write(tmp_path / "a.png", png(width))
-        assert widths_by_split(saved_folder(linked.cast_column("image", datasets.Image()))) == {"test": [width]}
+        assert widths_by_split(linked.cast_column("image", datasets.Image())) == {"test": [width]}

@@ -250,6 +250,16 @@ def test_bottom_up_attentions_tables_are_read_by_cocos_numbers(tmp_path, tables)
         assert [each.features[0, 0] for each in regions] == numbers
 
 
+def test_a_table_of_other_images_is_refused_before_it_is_imported(tmp_path, nmn):
+    write_split(tmp_path, "train2014", images=[7])
+    write_split(tmp_path, "val2014", images=[42])
+    write_bottom_up(table := tmp_path / "features.tsv", [7, 8])
+    assert load_data(tmp_path, regions=str(table)).dataset.preview_regions(["train"]).feature_size == 2048
+    outcome = nmn("train", "--data", tmp_path, "--regions", table, "--features", "fasttext", "--out", tmp_path / "run")
+    assert "no regions for the images of val, such as 'COCO_val2014_000000000042'" in outcome.err
+    assert "Importing" not in outcome.err
+
+
 def test_training_ends_in_official_scores_and_a_submission(tmp_path, nmn):
     for subtype, images in {"train2014": range(1, 11), "val2014": [11, 12], "test2015": [13]}.items():
         write_split(tmp_path, subtype, images=images)

@@ -11,7 +11,7 @@ from nmn_plugins.datasets.table import Notation
 from nmn_plugins.datasets.table.cells import is_filled, unquoted, value_of, values_in
 from nmn_plugins.datasets.table.columns import heading_of
 from nmn_plugins.datasets.table.sheet import Row, Sheet
-from nmn_schemas import Example, NmnError, normal_answer
+from nmn_schemas import Example, NmnError, bare_answer, normal_answer
 
 WITHHELD = ("?", "-1", "hidden")  # what test splits have in place of an answer
 NO_OPTIONS = (
@@ -93,20 +93,18 @@ def _unlettered(options: list[str]) -> list[str]:
 def readings(sheet: Sheet, answer: str, options: list[str]) -> dict[Notation, str]:
     """The option that the answer names, in each notation in which it names one."""
     places: dict[Notation, int] = {}
-    texts = list(map(_bare, options))
-    if _bare(answer) in texts and not heading_of(sheet.header[sheet.columns["answer"]]).endswith(("idx", "index")):
-        places["text"] = texts.index(_bare(answer))
+    texts = list(map(bare_answer, options))
+    if bare_answer(answer) in texts and not heading_of(sheet.header[sheet.columns["answer"]]).endswith(
+        ("idx", "index")
+    ):
+        places["text"] = texts.index(bare_answer(answer))
     if letter := _LETTER.fullmatch(answer):
         place = ascii_lowercase.index(letter[1])
-        if not letter[2] or [_bare(letter[2])] == texts[place : place + 1]:
+        if not letter[2] or [bare_answer(letter[2])] == texts[place : place + 1]:
             places["letter"] = place
     if number := _NUMBER.fullmatch(answer):
         places |= {"from-0": int(number[1]), "from-1": int(number[1]) - 1}
     return {way: options[place] for way, place in places.items() if 0 <= place < len(options) and options[place]}
-
-
-def _bare(text: str) -> str:
-    return text.rstrip(". ")
 
 
 def is_letter_without_options(example: Example) -> bool:

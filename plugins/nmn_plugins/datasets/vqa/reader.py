@@ -1,18 +1,21 @@
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nmn_core import Dataset, RegionSource
-from nmn_core.kit import json_items, picture_path, regions_in
+from nmn_core import Dataset, RegionPreview, RegionSource
+from nmn_core.kit import FoundRegions, json_items, picture_path, regions_in
 from nmn_plugins.datasets.vqa.files import SplitFiles, find_splits
 from nmn_plugins.datasets.vqa.records import Annotated, Annotations, annotated, annotation_of, question_of
-from nmn_plugins.datasets.vqa.regions import ByPictureName, region_files
+from nmn_plugins.datasets.vqa.regions import ByPictureName, number_of, region_files
 from nmn_plugins.datasets.vqa.scores import format_scores, official_scores
 from nmn_schemas import Example, NmnError, vqa_accuracy
 
 Parsed = TypeVar("Parsed")
 SAMPLE_BYTES = 1 << 18
+SAMPLED_QUESTIONS = 50
 
 
 class Vqa(Dataset):
@@ -60,23 +63,43 @@ class Vqa(Dataset):
         return next(filter(None, (picture_path(folder, image) for folder in folders)), None)
 
     def regions(self, splits: list[str]) -> RegionSource | None:
-        if not (paths := self._region_files(splits)):
+        if (found := self._find_regions(splits)) is None:
             return None
-        return ByPictureName(
-            regions_in(paths, self.root).open(), [self._splits[split].image_prefix for split in splits]
-        )
+        return ByPictureName(found.open(), [self._splits[split].image_prefix for split in splits])
 
-    def _region_files(self, splits: list[str]) -> list[Path]:
+    def preview_regions(self, splits: list[str]) -> RegionPreview | None:
+        if (found := self._find_regions(splits)) is None:
+            return None
+        preview = found.preview()
+        for split in splits:
+            images = self._first_images(split)
+            if images and found.lacks([*images, *map(number_of, images)]):
+                raise NmnError(
+                    f"{found} has no regions for the images of {split}, such as {images[0]!r}, under that name or as "
+                    f"{number_of(images[0])}. Add their features, or pick the right file or folder with --regions."
+                )
+        return preview
+
+    def _first_images(self, split: str) -> list[str]:
+        """Bad records are left to `examples`, which names them."""
+        files, images = self._splits[split], []
+        for record in islice(json_items(files.questions, "questions.item"), SAMPLED_QUESTIONS):
+            with suppress(NmnError, KeyError, TypeError, ValueError, AttributeError):
+                images.append(question_of(files.image_prefix, record).image)
+        return images
+
+    def _find_regions(self, splits: list[str]) -> FoundRegions | None:
         """--regions names a file or their folder. Each set of pictures may have its own, such as val2014_obj36.tsv."""
         place = self.options.regions or self.root
         names = sorted({self._splits[split].picture_set for split in splits})
-        paths = [place] if place.is_file() else region_files(place, names)
-        if self.options.regions and not paths:
+        if paths := [place] if place.is_file() else region_files(place, names):
+            return regions_in(paths, self.root)
+        if self.options.regions:
             raise NmnError(
                 f"{place} has no {names[0]}_regions.h5, no {names[0]}_obj36.tsv, and none of bottom-up-attention's "
                 "tables for those pictures. Give --regions their folder."
             )
-        return paths
+        return None
 
     def credit(self, example: Example, prediction: str) -> float:
         return vqa_accuracy(example.answers, prediction)
