@@ -2,18 +2,18 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
 
-from nmn_core import Hardware, load_run, train
-from nmn_core.kit import Pretrained, overlaps, quiet_transformers
-from nmn_plugins.extractors.open import OpenSettings
-from nmn_plugins.extractors.open.extractor import OpenExtractor
-from nmn_plugins.extractors.open.siglip import tile_grid
-from nmn_plugins.extractors.open.word_cache import WordCache
+from nmn_core import load_run, train
+from nmn_core.kit import overlaps
+from nmn_plugins.extractors.open.built_in_words import read_built_in_words
+from nmn_plugins.models.open_nmn.encode_words import built_in_words
 from nmn_plugins.models.open_nmn.lexicon import Lexicon
 from nmn_plugins.models.open_nmn.word_lists import word_lists
 from nmn_schemas import NmnError
@@ -95,6 +95,31 @@ def test_given_boxes_are_described_in_their_order(zero_shot):
         assert half.sum(axis=2).argmax(axis=1).tolist() == [0, 1]
 
 
+def test_the_built_in_words_come_encoded(zero_shot):
+    """If this fails, run encode_words.py."""
+    extractor = zero_shot.extraction.extractor
+    shipped = read_built_in_words(extractor.word_space)
+    assert list(shipped) == built_in_words()
+    some = ["cup", "to the left of"]
+    tolerance = 1e-3 if extractor.hardware.precision == "float32" else 2e-2
+    np.testing.assert_allclose([shipped[word] for word in some], extractor.encode_words(some), atol=tolerance)
+
+
+def test_a_first_answer_reads_no_text_tower_and_no_transformers(tmp_path, monkeypatch):
+    monkeypatch.setenv("NMN_CACHE", str(tmp_path))
+    script = f"""
+import sys
+from nmn_core import load_run
+
+run = load_run("zero-shot")
+print(run.ask({str(PHOTO)!r}, "What is to the right of the cup?").answer)
+extractor = run.extraction.extractor
+print("transformers" in sys.modules, "text" in vars(extractor.detector) | vars(extractor.encoder))
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert printed.split() == ["spoon", "False", "False"]
+
+
 def test_own_words_become_answers(tmp_path, pictures):
     words = tmp_path / "words.toml"
     words.write_bytes(b'\xef\xbb\xbf[names]\r\nBrew = ["Lemonade", " espresso "]\r\n')
@@ -174,46 +199,3 @@ def test_training_teaches_a_new_name_and_keeps_the_rest(tmp_path, pictures):
     words.write_text('[names]\nbrew = ["lemonade"]')
     with pytest.raises(NmnError, match="words.toml have changed"):
         load_run(run.path).ask(PHOTO, program=program)
-
-
-def test_other_checkpoints_are_a_setting(tmp_path, cache):
-    """A small OWLv2 and SigLIP with random weights, and the published OWL-ViT's tokenizer."""
-    transformers = quiet_transformers()
-    published = Pretrained(OpenSettings().detector).path
-    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    towers = {"text_config": small | {"vocab_size": 49408}, "vision_config": small | {"image_size": 96}}
-    models = {
-        "detector": transformers.Owlv2ForObjectDetection(transformers.Owlv2Config(**towers, projection_dim=16)),
-        "encoder": transformers.SiglipModel(transformers.SiglipConfig(**towers)),
-    }
-    for role, model in models.items():
-        model.save_pretrained(tmp_path / role)
-        shutil.copy(published / "preprocessor_config.json", tmp_path / role)
-    settings = OpenSettings(**{role: str(tmp_path / role) for role in models}, regions=5)
-    with pytest.raises(NmnError, match="The detector .* tokenizer"):
-        OpenExtractor(settings, Hardware()).words(["cup"])
-    for role in models:
-        transformers.AutoTokenizer.from_pretrained(published).save_pretrained(tmp_path / role)
-    extractor = OpenExtractor(settings, Hardware())
-    for size in [(600, 400), (1, 1), (3, 900)]:
-        regions = extractor.regions(Image.open(PHOTO).resize(size))
-        assert regions.problem() is None
-        assert regions.features.shape == (5, extractor.words(["cup"]).shape[1] + 1)
-    with pytest.raises(NmnError, match="type 'siglip'. Set open.detector"):
-        OpenExtractor(OpenSettings(detector=settings.encoder), Hardware())
-
-
-def test_tiles_follow_the_pictures_shape():
-    assert [tile_grid(size, 6) for size in [(640, 480), (480, 640), (3000, 500)]] == [(3, 2), (2, 3), (6, 1)]
-
-
-def test_a_word_is_encoded_once(tmp_path):
-    encoded = []
-
-    def lengths(words):
-        encoded.extend(words)
-        return np.array([[len(word)] for word in words], np.float32)
-
-    assert WordCache(tmp_path / "words", lengths)(["cup", "spoon", "cup"]).tolist() == [[3], [5], [3]]
-    assert WordCache(tmp_path / "words", lengths)(["spoon", "l'été"]).tolist() == [[5], [5]]
-    assert encoded == ["cup", "spoon", "l'été"]

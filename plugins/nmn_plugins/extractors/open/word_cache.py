@@ -15,10 +15,10 @@ PATIENCE = 600  # seconds to wait for another process that is writing
 
 
 class WordCache:
-    def __init__(self, path: Path, encode: Callable[[list[str]], np.ndarray]) -> None:
+    def __init__(self, path: Path, encode: Callable[[list[str]], np.ndarray], known: dict[str, np.ndarray]) -> None:
         self.path = path
         self.encode = encode
-        self._vectors: dict[str, np.ndarray] = {}
+        self._vectors = known
 
     def __call__(self, words: list[str]) -> np.ndarray:
         """(words, size) in float32."""
