@@ -103,10 +103,12 @@ class Pretrained:
 
     def _download(self, patterns: list[str], revision: str | None = None) -> Path:
         from huggingface_hub import HfApi, snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
 
         try:
             HfApi().model_info(self.name, timeout=HUB_SECONDS)  # Unlike the download, this fails without a network.
-            folder = Path(snapshot_download(self.name, revision=revision, allow_patterns=patterns))
+            with disable_progress_bars() if revision else nullcontext():
+                folder = Path(snapshot_download(self.name, revision=revision, allow_patterns=patterns))
         except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
             raise NmnError(_hub_cause(error)) from error
         if patterns != ["config.json"]:

@@ -1,18 +1,21 @@
 """The teacher's values for a table of questions, as rows of numbers."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch.utils.data import DataLoader
 
 from nmn_core.base.arrays import Arrays, spans, starts, write_arrays
 from nmn_core.base.cache import Entry
 from nmn_core.base.cache_keys import core_entry
 from nmn_core.base.code_stamps import code_stamp
-from nmn_core.base.console import progress
+from nmn_core.base.console import track
 from nmn_core.data.questions import Questions, Steps
 from nmn_core.data.regions import Regions, RegionSource
 from nmn_core.data.scene_store import SceneStore
@@ -23,6 +26,7 @@ from nmn_core.teaching.weak_teacher import detected_graph
 from nmn_schemas import Example, ModuleSpec, Ontology, Scene
 
 IMAGES_AT_ONCE = 256
+CHUNKS_PER_WORKER = 4  # Fewer do not repay its start.
 
 
 class Gap(IntEnum):
@@ -85,12 +89,13 @@ def _gap(truth: Any, alignment: Alignment | None) -> Gap:
 
 class Targets:
     def __init__(self, questions: Questions, supervision: Supervision) -> None:
-        chunks = _teach(questions, supervision)
         if questions.arrays.path is None:
-            parts = list(chunks)
+            parts = list(_teach(questions, supervision))
             self.arrays = Arrays({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, {})
         else:
-            self.arrays = Arrays.open(supervision.entry(questions).get(lambda path: write_arrays(path, chunks, {})))
+            self.arrays = Arrays.open(
+                supervision.entry(questions).get(lambda path: write_arrays(path, _teach(questions, supervision), {}))
+            )
         # Targets are stored by image. These find a question's first step and first number.
         self._first_step = np.empty(len(questions), np.int64)
         self._first_step[questions.by_image] = starts(questions.step_counts[questions.by_image])[:-1]
@@ -120,20 +125,28 @@ class Targets:
 
 
 def _teach(questions: Questions, supervision: Supervision) -> Iterator[dict[str, np.ndarray]]:
-    teacher, groups = Teacher(supervision.modules), questions.image_groups()
-    with progress("Teaching", len(questions)) as advance:
-        while chunk := list(islice(groups, IMAGES_AT_ONCE)):
-            images = [image for image, _ in chunk]
-            regions = supervision.regions.read(images, features=False) if supervision.regions else [None] * len(chunk)
-            taught: list[tuple[np.ndarray | None, Gap]] = []
-            for (image, rows), each in zip(chunk, regions, strict=True):
-                taught += supervision.targets(image, each, [questions[row] for row in rows], teacher)
-                advance(len(rows))
-            targets = [target for target, _ in taught]
-            yield {
-                "gaps": np.array([gap for _, gap in taught], np.uint8),
-                "sizes": np.array([0 if target is None else len(target) for target in targets], np.int16),
-                "values": np.concatenate(
-                    [np.empty(0), *(each for each in targets if each is not None)], dtype=np.float16
-                ),
-            }
+    """The teacher is plain Python, so large data is shared between processes where they can be forked."""
+    groups = list(questions.image_groups())
+    chunks: Any = [groups[first : first + IMAGES_AT_ONCE] for first in range(0, len(groups), IMAGES_AT_ONCE)]
+    teach = partial(_teach_images, questions, supervision, Teacher(supervision.modules))
+    workers = min(torch.get_num_threads(), len(chunks) // CHUNKS_PER_WORKER) if sys.platform == "linux" else 0
+    if workers < 2:
+        return track(map(teach, chunks), "Teaching", len(chunks))
+    loader = DataLoader(chunks, None, collate_fn=teach, num_workers=workers, multiprocessing_context="fork")
+    return track(loader, "Teaching", len(chunks))
+
+
+def _teach_images(
+    questions: Questions, supervision: Supervision, teacher: Teacher, groups: list[tuple[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    images = [image for image, _ in groups]
+    regions = supervision.regions.read(images, features=False) if supervision.regions else [None] * len(groups)
+    taught: list[tuple[np.ndarray | None, Gap]] = []
+    for (image, rows), each in zip(groups, regions, strict=True):
+        taught += supervision.targets(image, each, [questions[row] for row in rows], teacher)
+    targets = [target for target, _ in taught]
+    return {
+        "gaps": np.array([gap for _, gap in taught], np.uint8),
+        "sizes": np.array([0 if target is None else len(target) for target in targets], np.int16),
+        "values": np.concatenate([np.empty(0), *(each for each in targets if each is not None)], dtype=np.float16),
+    }

@@ -150,7 +150,7 @@ def test_no_step_is_clipped(tiny_run, show, width):
     page.set_viewport_size({"width": width, "height": 1000})
     steps = list(map(bounds, page.locator(".step").all()))
     assert all(step[0] >= 0 and step[2] <= width and step[2] - step[0] > 150 for step in steps)
-    assert "← 6" in page.locator(".step").last.inner_text() and not page.is_visible(".edges")
+    assert "← 7" in page.locator(".step").last.inner_text() and not page.is_visible(".edges")
 
 
 def test_a_strong_box_is_read_through_faint_and_doubled_ones(crowded, show):

@@ -9,6 +9,7 @@ import torch
 from conftest import TINY, sets
 from nmn_core import Regions, load_run, train
 from nmn_core.base.arrays import Arrays
+from nmn_core.base.cache import Entry
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import registry
 from nmn_core.features.block_cache import fill_blocks
@@ -177,7 +178,14 @@ def test_a_cache_build_goes_on_where_it_stopped(tmp_path):
             computed.append(first)
             return {"rows": (first, np.arange(first, last) + 1)}
 
-        return fill_blocks("test", str(tmp_path), {"odd": ((3,), np.uint8), "rows": ((10,), np.int64)}, 10, 3, compute)
+        return fill_blocks(
+            "test",
+            Entry("test.h5", str(tmp_path)),
+            {"odd": ((3,), np.uint8), "rows": ((10,), np.int64)},
+            10,
+            3,
+            compute,
+        )
 
     with pytest.raises(OSError, match="No space"):
         fill(6)
@@ -189,4 +197,4 @@ def test_a_cache_build_goes_on_where_it_stopped(tmp_path):
 
 def test_a_cache_larger_than_the_disk_is_refused(tmp_path):
     with pytest.raises(NmnError, match="GB free.*NMN_CACHE"):
-        fill_blocks("test", str(tmp_path), {"rows": ((10**15,), np.int64)}, 10**15, 10**14, None)
+        fill_blocks("test", Entry("test.h5", str(tmp_path)), {"rows": ((10**15,), np.int64)}, 10**15, 10**14, None)

@@ -151,7 +151,8 @@ def test_the_plan_says_what_is_cached_and_a_full_disk_is_refused_first(nmn, demo
     assert refused.code == 1 and "NMN_CACHE" in refused.err and not list(tmp_path.glob("cache/questions*"))
     assert plan("first")[1] == {
         "Read": "to do",
-        "Import": "cached",
+        "Import": "to do",
+        "Check": "to do",
         "Pre": "to do",
         "Encode": "to do",
         "Teach": "to do",

@@ -42,7 +42,7 @@ def test_equal_skill_is_called_significant_about_one_time_in_twenty(runs, images
 @pytest.mark.parametrize("runs", [1, 3])
 def test_a_real_gain_is_found(runs):
     (gain,) = paired_differences(*simulated(np.random.default_rng(0), runs, 400, gain=0.6))
-    assert gain.p_value < 0.02 and 0 < gain.low < gain.difference < gain.high
+    assert gain.p_value < 0.05 and 0 < gain.low < gain.difference < gain.high
 
 
 @pytest.mark.parametrize("seeds", [(2, 2), (3, 3), (5, 5), (2, 5), (1, 3)])

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from conftest import TINY
 from nmn_core import Regions
+from nmn_core.api.run import start_run
 from nmn_core.network.matching import Alignment
 from nmn_core.teaching.teacher import Teacher
 from nmn_core.teaching.weak_teacher import detected_graph
@@ -97,3 +99,14 @@ def test_the_weak_teacher_says_nothing_of_what_the_detector_missed():
     assert teach("QueryName(RelateSub[to the right of](Select[cup]))", scene, weak=True).own_answer == "mug"
     assert teach("Count(Select[cup])", scene, weak=True).own_answer == "1"
     assert teach("Count(Select[table])", scene, weak=True).truths == [None, None]
+
+
+def test_several_processes_teach_as_one_does(tmp_path, monkeypatch):
+    def targets(threads):
+        monkeypatch.setenv("NMN_CACHE", str(tmp_path / str(threads)))
+        monkeypatch.setattr("torch.get_num_threads", lambda: threads)
+        start_run(settings=TINY)
+        return next((tmp_path / str(threads)).glob("targets-*.h5")).read_bytes()
+
+    monkeypatch.setattr("nmn_core.teaching.targets.IMAGES_AT_ONCE", 3)
+    assert targets(2) == targets(1)
