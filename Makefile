@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# Every layer, and a whole small training, but nothing that downloads, kills a process or opens a browser.
+QUICK_TESTS := tests/api tests/cli tests/data tests/network tests/teaching/test_teacher.py tests/scores/test_scoring.py \
+	tests/runs/test_stored.py tests/base/test_plugin_registry.py tests/features/test_extract.py \
+	tests/explaining/test_ask.py tests/training/test_training.py
 
-.PHONY: install demo test lint bench
+.PHONY: install demo quick test lint bench
 
 install: .venv/installed
 
@@ -17,6 +21,9 @@ demo: install
 	@echo
 	@echo "Open runs/demo.html to see the reasoning, or ask a question yourself:"
 	@echo "  $(BIN)/nmn ask runs/demo test-0 'What color is the star?' --program 'QueryAttr[color](Select[star])'"
+
+quick: install
+	$(BIN)/python -m pytest --numprocesses 2 $(QUICK_TESTS)
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2

@@ -104,8 +104,11 @@ class Data:
 
     def refuse_unused(self, request: Flat) -> None:
         """Refuses those of the dataset's own settings in the request that cannot change this data."""
+        refuse_unused(self.unused(request))
+
+    def unused(self, request: Flat) -> dict[str, str]:
         unused = {normal_key(f"{self.spec.name}.{field}"): why for field, why in self.dataset.unused_settings().items()}
-        refuse_unused({key: unused[key] for key in map(normal_key, request) if key in unused})
+        return {key: unused[key] for key in map(normal_key, request) if key in unused}
 
     def splits_behind(self, split: str) -> list[str]:
         """The split itself, or for `heldout` the training splits that it is a part of."""

@@ -194,7 +194,9 @@ class FrozenRun:
         opened.refuse_unused(self.data_settings)
         if not whole or self._has_trained_on(opened):
             return opened
-        return Data(config, extractor=self.record.extractor, all_for_testing=True)
+        one_test = Data(config, extractor=self.record.extractor, all_for_testing=True)
+        asks_for_splits = one_test.unused(self.data_settings)
+        return opened if asks_for_splits else one_test
 
     def _has_trained_on(self, data: Data) -> bool:
         """Also where the data has moved. Ids such as 1.jpg may be those of other pictures."""

@@ -12,6 +12,7 @@ from openpyxl import Workbook, load_workbook
 from PIL import Image
 
 from nmn_core import Regions, load_data, write_regions
+from nmn_core.api.run import load_run
 from nmn_schemas import NmnError, format_program
 
 HEADER = ["id", "image", "question", "answer", "split"]
@@ -469,3 +470,11 @@ def test_each_split_may_keep_its_pictures_in_a_folder_of_its_name(tmp_path, fold
         Image.new("RGB", (width, 1)).save(tmp_path / folder.format(split) / "1.png")
     data = load_data(tmp_path)
     assert [data.dataset.picture(next(data.examples(split)).image).width for split in ("train", "test")] == [1, 2]
+
+
+def test_a_share_that_is_given_holds_also_for_a_run_that_trained_on_none_of_the_table(tmp_path):
+    save(tmp_path / "questions.csv", numbered(20))
+    half = {"table.test_share": 0.5}
+    whole, cut = (load_run("zero-shot", settings=each).data(tmp_path).questions("test") for each in ({}, half))
+    assert cut.images == load_data(tmp_path, half).questions("test").images
+    assert len(cut) < len(whole)

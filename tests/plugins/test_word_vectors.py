@@ -206,6 +206,7 @@ def test_a_proxys_refusal_is_one_line(publish, monkeypatch):
 
 def test_without_gensim_a_file_of_vectors_still_serves_and_local_ones_name_the_remedy(model, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "gensim.models", None)
+    monkeypatch.setenv("NMN_CACHE", str(tmp_path / "cache"))  # The shared one may have these local vectors.
     settings = {"features": "fasttext", "epochs": 1, "nmn.width": 16, "device": "cpu"}
     data = write_small(tmp_path)
     assert train(tmp_path / "run", settings=settings, data=data, encoder=str(model)).features.words(["cup"]).any()

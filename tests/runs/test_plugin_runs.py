@@ -74,7 +74,7 @@ def test_a_module_replaces_a_built_in_where_the_configuration_says_so(site, tiny
     replaced = load_run(tmp_path / "run")
     assert type(replaced.model.bodies["Exist"]).__name__ == "Total"
     assert replaced.model.bodies["Exist"].threshold != 0.5 and replaced.evaluate()["modules"]["Exist"]["calls"]
-    assert type(load_run(tiny_run.path).model.bodies["Exist"]).__name__ == "Exist"
+    assert type(load_run(tiny_run.path).model.bodies["Exist"]).__name__ == "StrongestMember"
     with pytest.raises(NmnError, match="cannot replace Count"):
         train(tmp_path / "other", settings=QUICK | {"replace.Count": "ExistByTotal"})
 

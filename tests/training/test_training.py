@@ -51,7 +51,7 @@ def test_train_reports_and_records(nmn, tmp_path, monkeypatch):
     assert "built-in demo" in first.err and "Encoder: fasttext, local" in first.err and "forcing 1.00" in first.err
     assert "blind baseline" in first.out and "nmn-1" in first.out and "nmn-2" in second.out
     run = load_run("runs/nmn-1")
-    assert run.record.format == 2 and {"torch", "nmn-toolkit"} <= set(run.record.versions)
+    assert run.record.format == 3 and {"torch", "nmn-toolkit"} <= set(run.record.versions)
     assert set(run.images.heldout).isdisjoint(run.images.trained) and len(run.images.heldout) == 4
     assert run.evaluate("heldout")["accuracy"] == max(each["heldout_accuracy"] for each in metrics(run))
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -127,7 +127,7 @@ def test_a_loss_that_is_not_finite_names_the_module_and_keeps_the_checkpoint(tin
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("run.json", lambda content: content.replace(b'"format": 2', b'"format": 3'), "Upgrade nmn"),
+        ("run.json", lambda content: content.replace(b'"format": 3', b'"format": 4'), "Upgrade nmn"),
         ("run.json", lambda content: content[:-9], "run.json is damaged"),
         ("weights.safetensors", lambda content: content[:-9], "weights.safetensors cannot be read"),
         ("run.json", lambda content: content.replace(b'"model": "nmn"', b'"model": "os:system"'), "There is no model"),

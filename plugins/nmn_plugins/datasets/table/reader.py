@@ -77,6 +77,8 @@ class Table(OwnData):
             unused["test_share"] = "this data names its own splits"
         elif self._survey.unanswered:
             unused["test_share"] = "a table without answers is all for testing"
+        elif self.options.all_for_testing:
+            unused["test_share"] = "this table is all for testing"
         if self.options.settings.answers_as not in (None, "text") and not likely_notations(self._sheets):
             unused["answers_as"] = "no answer in this data names one of several options"
         return unused
