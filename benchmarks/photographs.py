@@ -96,7 +96,7 @@ def photograph_cases(checkpoints: dict[str, str], blip: Blip, hardware: Hardware
 
     return {
         "a photograph: open": partial(in_batches, partial(today.batch, boxes=[None] * size)),
-        "a photograph: open without shortcuts": partial(in_batches, partial(full.batch, boxes=[None] * size)),
+        "a photograph: open with the full settings": partial(in_batches, partial(full.batch, boxes=[None] * size)),
         "a photograph: BLIP": partial(in_batches, blip.see),
     }
 

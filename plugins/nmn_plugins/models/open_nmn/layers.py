@@ -26,7 +26,10 @@ class WordTerm(nn.Module):
 
 
 class Evidence(nn.Module):
-    """A weighted sum of cues, which are given by name with their first weights."""
+    """A weighted sum of cues, which are given by name with their first weights.
+
+    Those are rules of thumb or rounded fits. benchmarks/zero_shot_constants.py checks them on a training split.
+    """
 
     def __init__(self, **weights: float) -> None:
         super().__init__()

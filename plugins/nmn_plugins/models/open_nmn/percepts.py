@@ -10,6 +10,7 @@ from nmn_core.kit import frozen_linear
 from nmn_plugins.models.open_nmn.geometry import areas
 
 # From the detector's logit and the encoder's cosine to one logit; rounded from a fit to GQA's val graphs.
+# benchmarks/zero_shot_constants.py fits them afresh.
 DETECTOR_WEIGHT = 1.35
 ENCODER_WEIGHT = 50.0
 UNDETECTED = -6.0  # the detector's logit for any word on the whole picture, which it cannot judge
