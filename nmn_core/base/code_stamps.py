@@ -20,7 +20,7 @@ from nmn_core.base.registry import load, registry
 from nmn_schemas.declarations import Code
 
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +import +(\([^)]*\)|.*)|import +(.*))", re.MULTILINE)
-_FILE_NAME = re.compile(r"""["']([\w/-]+\.\w{2,5})["']""")
+_NAME = re.compile(r"""["']([\w/-]{1,200}(?:\.\w{2,5})?)["']""")
 _LIBRARIES = {"site-packages", "dist-packages"}
 _CORE_PACKAGES = ("nmn_core", "nmn_schemas")
 _KIT = Path(__file__).parents[1] / "kit"
@@ -147,7 +147,7 @@ def _files_behind(first: list[Path], package: str) -> list[Path]:
 
 
 def _files_named(text: str, file: Path, package: str) -> Iterator[Path]:
-    yield from filter(Path.is_file, (file.parent / name for name in _FILE_NAME.findall(text)))
+    yield from _files_quoted(_NAME.findall(text), file.parent)
     for source, members, modules in _IMPORT.findall(text):
         dots = len(list(takewhile(".".__eq__, source)))
         listed = re.findall(r"[\w.]+", members or modules)
@@ -158,6 +158,14 @@ def _files_named(text: str, file: Path, package: str) -> Iterator[Path]:
             if folder := file.parents[dots - 1] if dots else _folder_of(parts[0], file, package):
                 base = folder.joinpath(*parts)
                 yield from filter(Path.is_file, (base.with_name(f"{base.name}.py"), base / "__init__.py"))
+
+
+def _files_quoted(names: list[str], folder: Path) -> Iterator[Path]:
+    """Quoted names may be the parts of a path, or a module that is imported by its name."""
+    for name in dict.fromkeys(names):
+        if (path := folder / name).is_dir() and folder in path.parents:
+            yield from _files_quoted(names, path)
+        yield from filter(Path.is_file, (path, folder / f"{name}.py"))
 
 
 @cache

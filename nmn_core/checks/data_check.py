@@ -39,9 +39,9 @@ def check_data(data: Any = None, settings: dict[str, Any] | None = None, **optio
         figures, sources = {}, dict[str, tuple[RegionSource, list[str]]]()
         for name, (questions, scenes, bad) in read.items():
             splits = CheckedSplits(lenient, [name], questions, scenes, lambda: ontology)
+            pictures = sum(map(strict.has_picture, questions.images))
             with _noting(problems):
                 splits.regions = strict.dataset.regions([name])
-                pictures = sum(map(strict.has_picture, questions.images))
                 # Questions without any answer are there to be predicted, unless training would use them.
                 is_trained_on = has_answers and name in (*strict.train_splits, strict.report_split)
                 skipped = {
@@ -50,7 +50,7 @@ def check_data(data: Any = None, settings: dict[str, Any] | None = None, **optio
                 }
                 problems += [each for need, check in CHECKS.items() if not skipped.get(need) for each in check(splits)]
             sources |= {name: (splits.regions, questions.images)} if splits.regions else {}
-            figures[name] = _figures(splits, bad)
+            figures[name] = _figures(splits, bad, pictures)
         problems = problems or mixed_extractors(strict, sources)
     return {"dataset": strict.spec.name, "splits": figures, "problems": list(dict.fromkeys(problems))}
 
@@ -60,7 +60,7 @@ def _ontology(data: Data, training: list[tuple[Questions, SceneStore, int]]) -> 
     return learn_ontology(*training[0][:2], data.installed, lambda _: True) if training else Ontology()
 
 
-def _figures(splits: CheckedSplits, bad: int) -> dict[str, Any]:
+def _figures(splits: CheckedSplits, bad: int, pictures: int) -> dict[str, Any]:
     questions, agreement = splits.questions, splits.agreement()
     return {
         "questions": len(questions) + bad,
@@ -68,7 +68,7 @@ def _figures(splits: CheckedSplits, bad: int) -> dict[str, Any]:
         "images": len(questions.images),
         "scene_graphs": len(splits.scenes),
         "regions": splits.regions and splits.regions.extractor,
-        "pictures": sum(map(splits.data.has_picture, questions.images)),
+        "pictures": pictures,
         "teacher_accuracy": agreement.teacher_accuracy,
         "coverage": agreement.coverage,
     }

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 StoredPicture = Path | bytes | Image.Image
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif")
 _SRGB = ImageCms.createProfile("sRGB")
+OVERSHOOT = 0.02  # Resizing leaves some levels a little below black.
 _WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 # By EXIF's orientation.
 _TURNS = {
@@ -79,7 +80,9 @@ def as_shown(picture: Image.Image) -> Image.Image:
     turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     profile = picture.info.get("icc_profile")
     if picture.mode == "F" or picture.mode.startswith("I"):
-        picture = Image.fromarray(_eight_bits(np.asarray(picture)))
+        levels = _eight_bits(np.asarray(picture), _WHITES[2:3] if picture.mode.startswith("I;16") else _WHITES)
+        white_is_zero = picture.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+        picture = Image.fromarray(~levels if white_is_zero else levels)
     alpha = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
     colours = picture.convert({"CMYK": "CMYK", "L": "L", "LA": "L"}.get(picture.mode, "RGB"))
     with suppress(ImageCms.PyCMSError):  # Viewers ignore a profile that is damaged or does not fit.
@@ -93,11 +96,10 @@ def as_shown(picture: Image.Image) -> Image.Image:
     return shown if turn is None else shown.transpose(turn)
 
 
-def _eight_bits(levels: np.ndarray) -> np.ndarray:
+def _eight_bits(levels: np.ndarray, whites: tuple[int, ...]) -> np.ndarray:
     """Pillow would clip them. White is the top of the smallest usual range that holds them all."""
     if levels.dtype == np.int32 and levels.min() < 0:
         levels = levels.view(np.uint32)  # Pillow reads unsigned 32-bit levels as signed ones.
-    whites = (2**16 - 1,) if levels.itemsize == 2 and levels.dtype.kind == "u" else _WHITES
     levels = np.nan_to_num(levels.astype(np.float32), posinf=0)
     usual_top = np.quantile(levels, 0.99)  # A few highlights may lie above white.
     white = next((each for each in whites if usual_top <= each * 1.01), usual_top)
@@ -105,21 +107,31 @@ def _eight_bits(levels: np.ndarray) -> np.ndarray:
 
 
 def given_picture(picture: Any) -> Image.Image:
-    """From a PIL image, a file's bytes, or an array of (height, width) with or without 3 or 4 channels."""
+    """From a PIL image, an open file or its bytes, or an array of (height, width) with or without 3 or 4 channels."""
     if isinstance(picture, bytes | bytearray | memoryview):
         return open_picture(bytes(picture))
     if isinstance(picture, Image.Image):
         return as_shown(picture)
-    levels = np.asarray(picture.detach().cpu() if hasattr(picture, "detach") else picture)
+    if hasattr(picture, "read"):
+        return open_picture(picture.read())
+    is_tensor = hasattr(picture, "is_floating_point")
+    if is_tensor:
+        picture = picture.detach().cpu()
+    levels = np.asarray(picture.float() if is_tensor and picture.is_floating_point() else picture)
     if levels.ndim == 3 and levels.shape[0] in (1, 3, 4) and levels.shape[2] > 4:
         levels = levels.transpose(1, 2, 0)  # torch puts the channels first.
     if levels.ndim == 3 and levels.shape[2] == 1:
         levels = levels[:, :, 0]
-    if levels.ndim < 2 or levels.shape[2:] not in ((), (3,), (4,)) or levels.dtype.kind not in "uif" or not levels.size:
+    if (
+        levels.ndim < 2
+        or levels.shape[2:] not in ((), (3,), (4,))
+        or levels.dtype.kind not in "buif"
+        or not levels.size
+    ):
         raise NmnError(f"A {type(picture).__name__} of shape {levels.shape} is no picture. Give (height, width, 3).")
-    if levels.min() < 0:
+    if np.quantile(levels.astype(np.float32), 0.01) < -OVERSHOOT * levels.max():
         raise NmnError("The picture has negative values, as a normalised one does. Give it as it was before that.")
-    return as_shown(Image.fromarray(levels if levels.dtype == np.uint8 else _eight_bits(levels)))
+    return as_shown(Image.fromarray(levels if levels.dtype == np.uint8 else _eight_bits(levels.clip(min=0), _WHITES)))
 
 
 def find_picture(folder: Path, image: str) -> Image.Image | None:

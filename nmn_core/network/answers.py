@@ -54,7 +54,7 @@ def _option_places(answers: list[str], options: tuple[str, ...]) -> dict[int, st
 
 
 def _phrases(option: str) -> Iterator[str]:
-    words = re.findall(r"[^\W_]+", option)
+    words = ["0"] if option == "none" else re.findall(r"[^\W_]+", option)
     return (answer_key(" ".join(words[start:stop])) for start, stop in combinations(range(len(words) + 1), 2))
 
 

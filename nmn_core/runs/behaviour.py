@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from math import prod
 from pathlib import Path
 
@@ -25,7 +26,8 @@ from nmn_core.network.batch import Batch, Guidance, RegionBatch, TextBatch
 from nmn_core.network.executor import Trace
 from nmn_core.network.inputs import ImageSource, Inputs
 from nmn_core.network.values import Exact
-from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.runs.frozen_run import OF_TRAINING_ALONE, FrozenRun
+from nmn_core.runs.identity import edited
 from nmn_schemas import Example, ModelSpec, ModuleSpec, NmnError, Program, ProgramBuilder
 
 REGIONS = 40
@@ -161,3 +163,14 @@ def write_weights(run: FrozenRun, path: Path) -> None:
 
 def load_checked_weights(run: FrozenRun, path: Path) -> None:
     require_behaviour(run, json.loads(load_weights(run.model, path) or "{}"))
+    # Made-up inputs cannot show every change. A new version of a package is one that the user knows of.
+    versions = run.record.versions
+    origins = [
+        origin
+        for origin in run.record.origins
+        if origin.kind not in OF_TRAINING_ALONE
+        and not registry().is_revised(origin)
+        and (not origin.package or versions.get(origin.package) == version(origin.package))
+    ]
+    if names := [origin.name for origin in edited(origins)]:
+        say(f"The code of {', '.join(names)} has been edited since {run.path} was trained, so its results may differ.")

@@ -12,6 +12,7 @@ import torch
 
 from nmn_core.base.cache import cache_folder
 from nmn_core.base.code_stamps import code_stamp
+from nmn_core.base.console import say
 from nmn_core.base.files import atomic, files_in, read_record, remove, write_text
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
@@ -274,9 +275,13 @@ def _recorded_features(folder: RunFolder, record: RunRecord, hardware: Hardware,
     features = Features(spec, name, place, settings_of(spec, record.config), hardware)
     probe = torch.tensor(record.encoder.probe)
     if probe.shape != features.probe.shape or (probe - features.probe).norm() > PROBE_TOLERANCE * probe.norm():
-        raise NmnError(
-            f"The encoder {name!r} is not the one that {folder.path} was trained with. Give --encoder that one's path."
-        )
+        origins = [origin for origin in record.origins if origin.kind == FeatureSpec.kind]
+        if moved or probe.shape != features.probe.shape or not any(map(registry().is_revised, origins)):
+            raise NmnError(
+                f"The encoder {name!r} is not the one that {folder.path} was trained with. Give --encoder that one's "
+                f"path. If the code of {spec.name!r} was edited, put it back, or raise its `revision` for a fix."
+            )
+        say(f"The code of {spec.name!r} has been fixed since {folder.path} was trained, so its results may differ.")
     return features
 
 

@@ -3,6 +3,8 @@
 Runs with one identity differ by their seed alone: they have the same settings, training data and code.
 """
 
+from collections.abc import Iterable
+
 from nmn_core.base.cache import digest
 from nmn_core.base.code_stamps import definition_stamp
 from nmn_core.base.registry import registry
@@ -26,7 +28,7 @@ def identity(record: RunRecord) -> Flat:
         inert = {f"{spec.name}.{key}" for key in settings_of(spec, config).unused(config)}
         settings = {key: value for key, value in settings.items() if key not in inert}
     inputs = {INPUT + name: found[:8] for name, found in training_digests(record).items()}
-    watching = {(CallbackSpec.kind, "tensorboard")}
+    watching = {(CallbackSpec.kind, name) for name in config.all_callbacks if name not in config.callbacks}
     origins = [each for each in record.origins if each.code and (each.kind, each.name) not in watching]
     return settings | inputs | {f"{CODE}{each.kind} {each.name!r}": each.code for each in origins}
 
@@ -45,7 +47,7 @@ def stamped_origin(spec: Declaration) -> Origin:
     return registry().origin(spec).model_copy(update={"code": digest(stamps)[:8] if stamps else ""})
 
 
-def edited(record: TrainingRecord) -> list[Origin]:
+def edited(origins: Iterable[Origin]) -> list[Origin]:
     """The declarations whose code is no longer what the training began with."""
-    installed = [(origin, registry().installed(origin)) for origin in record.origins if origin.code]
+    installed = [(origin, registry().installed(origin)) for origin in origins if origin.code]
     return [origin for origin, spec in installed if spec and stamped_origin(spec).code != origin.code]

@@ -222,7 +222,8 @@ def _telling_settings(leaders: list[Outcome]) -> list[Flat]:
         settings += inputs
     shown = [{key: each.get(key) for key in settings} for each in known]
     label = code[0] if len(code) == 1 else "code"
-    stamps = [{label: digest([each.get(key) for key in code])[:8]} if code else {} for each in known]
+    own_code = [[each.get(key) for key in code] for each in known]
+    stamps = [{label: digest(each)[:8] if any(each) else None} if code else {} for each in own_code]
     return [own | stamp for own, stamp in zip(shown, stamps, strict=True)]
 
 

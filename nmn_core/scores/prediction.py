@@ -14,7 +14,7 @@ from torch import Tensor
 from nmn_core.base.console import progress, say, track
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
-from nmn_core.network.answers import among_options, spelt
+from nmn_core.network.answers import among_options, lacking_options, spelt
 from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import Inputs
 from nmn_core.network.model import Result
@@ -22,6 +22,7 @@ from nmn_core.runs.frozen_run import FrozenRun, rewritten
 from nmn_core.runs.loader import load_batches
 from nmn_core.runs.parsed_questions import BLOCK, declined_note, require_texts, with_programs
 from nmn_core.runs.parser import Parser
+from nmn_core.scores.seen import caveats
 from nmn_schemas import Example, NmnError, format_program
 
 BATCH_SIZE = 256
@@ -194,6 +195,8 @@ class Prediction:
             whole.declined |= block.declined
         if whole.declined:
             say(declined_note(whole.declined, f"get the answer {DECLINED}"))
+        for note in caveats({"lacking_options": lacking_options(self.questions, self.run.vocabulary, self.rows)}):
+            say(note)
         for row, place in zip(self.rows, np.argsort(self.order).tolist(), strict=True):
             example = self.questions[row]
             details = self._details(example, whole, place) if self.details else {}

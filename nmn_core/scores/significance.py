@@ -74,7 +74,7 @@ def _difference(observed: float, samples: np.ndarray) -> Difference:
     against = min(int((empty | (rounded <= 0)).sum()), int((empty | (rounded >= 0)).sum()))
     p_value = min(1.0, 2 * (against + 1) / (SAMPLES + 1))
     tail = int((1 - LEVEL) / 2 * (SAMPLES + 1)) - 1 - int(empty.sum())
-    ordered = np.sort(samples[~empty])
+    ordered = np.sort(samples[~empty]).clip(-1, 1)  # Few seeds can give Student's t any size.
     if tail < 0:
         return Difference(observed, None, None, p_value)
     return Difference(observed, float(ordered[tail]), float(ordered[-1 - tail]), p_value)

@@ -84,7 +84,7 @@ def ablate(
     for path, own in runs.items():
         if RunFolder(path).started:
             # A change that a run refuses must not reach the stored request, and one table must have one code.
-            for origin in edited(resumed_record(RunFolder(path), own)):
+            for origin in edited(resumed_record(RunFolder(path), own).origins):
                 raise refused_edit(folder, origin)
     with claim(folder, stored, hardware):
         try:

@@ -20,8 +20,7 @@ _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set)}
 
 
 def callback_specs(config: RunConfig) -> list[CallbackSpec]:
-    names = [*config.callbacks, *(["tensorboard"] if config.tensorboard else [])]
-    return [registry().get(CallbackSpec, name) for name in dict.fromkeys(names)]
+    return [registry().get(CallbackSpec, name) for name in config.all_callbacks]
 
 
 def check_callbacks(config: RunConfig) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nmn_core.base.cache import Entry
 from nmn_core.base.cache_keys import core_entry
 from nmn_core.base.console import listed
 from nmn_core.base.files import write_text
+from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
 from nmn_core.base.registry import load
 from nmn_core.data.data import Data
@@ -23,10 +24,11 @@ from nmn_core.data.regions import Regions, RegionSource
 from nmn_core.data.scene_store import SceneStore
 from nmn_core.data.training_set import heldout_images
 from nmn_core.network.modular import ModularModel
+from nmn_core.runs.parser_loading import default_parser, load_parser
 from nmn_core.teaching.agreement import SAMPLED_IMAGES, Agreement, measure_agreement, unused_graphs
 from nmn_schemas import NmnError, Ontology, RunConfig, has_words
 
-LISTED_ROWS = 1000
+LISTED_ROWS = PARSED_ROWS = 1000
 
 
 @dataclass
@@ -114,9 +116,30 @@ def unfitting_graphs(splits: CheckedSplits) -> Iterator[str]:
     if not len(splits.scenes):
         return
     noisy = splits.data.spec.noisy
-    agreement = splits.agreement(SAMPLED_IMAGES if noisy else None)
+    agreement = _with_programs(splits).agreement(SAMPLED_IMAGES if noisy else None)
     for problem in filter(None, [unused_graphs(splits.questions, splits.scenes), *agreement.problems(noisy)]):
         yield f"{splits.where}: {problem}."
+
+
+def _parser_name(splits: CheckedSplits) -> str | None:
+    """The parser that will write all the programs that the teacher runs on these scene graphs, if one will."""
+    config, model = splits.data.config, model_spec(splits.data.config.model)
+    if "program" not in model.reads or splits.questions.step_counts.any() or not len(splits.scenes):
+        return None
+    return config.parser or (None if load(model.network).rewrite else default_parser())
+
+
+def _with_programs(splits: CheckedSplits) -> CheckedSplits:
+    """Questions without programs are judged by the parser's for a sample, since parsing them all may take long."""
+    if not (name := _parser_name(splits)):
+        return splits
+    questions, config = splits.questions, splits.data.config
+    sample = map(questions.__getitem__, range(0, len(questions), len(questions) // PARSED_ROWS + 1))
+    examples = [each for each in sample if has_words(each.question)]
+    parser = load_parser(name, Hardware(config.device, config.precision))
+    pairs = zip(examples, parser.parse([each.question for each in examples]), strict=True)
+    parsed = [replace(each, program=program) for each, program in pairs if not parser.decline(each.question, program)]
+    return replace(splits, questions=Questions.of(parsed)) if parsed else splits
 
 
 # Each under what a run must read for the check to affect it.
@@ -136,7 +159,8 @@ def mixed_extractors(data: Data, splits: Mapping[str, tuple[RegionSource, list[s
 
 def findings_entry(check: str, splits: CheckedSplits) -> Entry:
     images = splits.data.picture_key() if check == "pictures" else splits.regions and splits.regions.key
-    return core_entry("findings.json", [check, splits.data.key(splits.names), images])
+    parser = _parser_name(splits) if check == "scene graphs" else None
+    return core_entry("findings.json", [check, splits.data.key(splits.names), images, parser])
 
 
 def cached_findings(check: str, splits: CheckedSplits) -> list[str]:

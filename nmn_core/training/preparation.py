@@ -167,7 +167,9 @@ class Preparation:
 
     @property
     def seems_unparsed(self) -> bool:
-        """By the first training question, since the plan comes before the reading."""
+        """The plan may come before the reading, and then goes by the first training question."""
+        if self.data.questions_entry(self.splits[0]).exists:
+            return not self.data.questions(*self.splits[0]).step_counts.all()
         first = next(self.data.examples(self.splits[0][0]), None)
         return first is not None and first.program is None
 

@@ -79,7 +79,7 @@ def resumed_record(folder: TrainingFolder[Record], request: Flat) -> Record:
     """The folder's record, with the request's movable settings. Any other change is refused."""
     record = folder.read_record()
     registry().require(record.origins)
-    for origin in edited(record):
+    for origin in edited(record.origins):
         if origin.kind in _OF_TRAINING and not registry().is_revised(origin):
             raise refused_edit(folder, origin)
     stored = flatten(record.config.model_dump(mode="json"))

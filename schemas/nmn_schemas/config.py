@@ -95,6 +95,10 @@ class RunConfig(Settings):
 
     settings: dict[str, dict[str, Any]] = Field({}, description="Plugins' settings, by declaration.")
 
+    @property
+    def all_callbacks(self) -> list[str]:
+        return list(dict.fromkeys([*self.callbacks, *(["tensorboard"] if self.tensorboard else [])]))
+
 
 class LocalSettings(Settings):
     """Base of a feature backend's settings that shape `--encoder local` alone."""

@@ -17,7 +17,7 @@ from nmn_core import load_data, train
 from nmn_core.base.code_stamps import code_stamp
 from nmn_core.base.files import files_in
 from nmn_core.base.registry import registry
-from nmn_schemas import CommandSpec, NmnError
+from nmn_schemas import CommandSpec, ModuleSpec, NmnError
 from plugin_tools import ROOT, plugin_text
 
 
@@ -92,6 +92,20 @@ def test_a_plugins_helper_file_is_part_of_its_code(site, monkeypatch):
         }
 
     assert (answers("True"), answers("False")) == ({"yes"}, {"no"})
+
+
+@pytest.mark.parametrize("name", ["rules.py", "tables/deep.json"])
+def test_a_file_that_a_plugin_names_is_part_of_its_code(site, name):
+    code = 'def rule(): return __import__("rules"), Path(__file__).parent / "tables" / "deep.json"'
+    module = 'ModuleSpec(name="Absent", inputs=["attention"], output="boolean", symbolic=rule)'
+    (site.folder / "tables").mkdir()
+
+    def stamp_with(content):
+        (site.folder / name).write_text(content)
+        site.load_text("idea", plugin_text(module, code=code))
+        return code_stamp(registry().get(ModuleSpec, "Absent").symbolic)
+
+    assert stamp_with("1") != stamp_with("22")
 
 
 def test_a_stamp_follows_what_code_computes_and_not_its_prose(site):

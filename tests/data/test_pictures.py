@@ -65,6 +65,13 @@ def test_deep_and_float_levels_are_scaled(white, kind):
     np.testing.assert_allclose(np.asarray(picture)[:, :, 0], RAMP * 255, atol=1)
 
 
+def test_a_deep_tiff_may_have_white_as_zero():
+    stored = saved(Image.fromarray((RAMP * 65535).astype("u2")), "TIFF")
+    black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, value) for value in (1, 0))
+    picture = open_picture(stored.replace(black_is_zero, white_is_zero))
+    np.testing.assert_allclose(np.asarray(picture)[:, :, 0], 255 - RAMP * 255, atol=1)
+
+
 def test_heic_is_read_whatever_its_name(tmp_path):
     from_pillow(Image.new("RGB", (64, 48), RED)).save(tmp_path / "cup.jpg")
     assert b"ftypheic" in (tmp_path / "cup.jpg").read_bytes()
@@ -82,7 +89,10 @@ def test_python_may_give_a_picture_in_any_usual_form():
     levels = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
     picture = Image.fromarray(levels)
     forms = [picture, picture.convert("RGBA"), levels, levels / 255, torch.from_numpy(levels).permute(2, 0, 1) / 255]
+    forms += [levels.astype(np.uint16), torch.from_numpy(levels).bfloat16(), io.BytesIO(saved(picture, "PNG"))]
     assert {given_picture(each).tobytes() for each in [*forms, saved(picture, "PNG")]} == {levels.tobytes()}
+    for grey in (RAMP > 0.5, RAMP - 0.01):
+        np.testing.assert_allclose(np.asarray(given_picture(grey))[:, :, 0], grey.clip(0, 1) * 255, atol=1)
     for wrong in (levels[None], levels / 127.5 - 1, object()):
         with pytest.raises(NmnError, match="picture"):
             given_picture(wrong)

@@ -42,6 +42,8 @@ def answers_of(folder, answers, options=COLORS, heading="answer", **settings):
         (["options"], ["blue | red | green"]),
         (["options"], ["blue, red, green"]),
         (["options"], ["(A) blue (B) red (C) green"]),
+        (["options"], ["(a) blue (b) red (c) green"]),
+        (["options"], ["(A) blue (B) red (C) green Answer with the letter."]),
     ],
 )
 def test_options_are_read_however_they_are_laid_out(tmp_path, headings, cells):
@@ -148,3 +150,9 @@ def test_a_benchmarks_files_name_their_splits_among_other_words(tmp_path):
     for name in ("Bench_DEV_EN", "Bench_TEST_EN"):
         save(tmp_path / f"{name}.tsv", [["image_path", "question"], ["a.jpg", "Which?"]])
     assert load_data(tmp_path).splits == ["test", "val"]
+
+
+def test_an_answer_may_be_the_heading_of_its_option(tmp_path):
+    header = ["image", "question", "option1", "option2", "option3", "answer"]
+    save(tmp_path / "test.tsv", [header, ["a", "What color?", *COLORS, "option2"]])
+    assert [each.answer for each in read(tmp_path)] == ["red"]

@@ -214,6 +214,8 @@ def test_objects_of_the_library_are_read_as_they_are_filtered_and_split(tmp_path
     parts = datasets.DatasetDict(train=whole.select([3, 0]), validation=whole.select([1]), hard=whole.select([2]))
     assert widths_by_split(parts) == {"train": [4, 1], "val": [2], "hard": [3]}
     assert sorted(sum(widths_by_split(whole).values(), [])) == [1, 2, 3, 4]
+    with pytest.raises(NmnError, match="Apply it with `map`"):
+        load_data(whole.with_transform(lambda batch: batch | {"question": ["Other?"] * len(batch["question"])}))
     with pytest.raises(NmnError, match="without streaming"):
         load_data(questions([1]).to_iterable_dataset())
 

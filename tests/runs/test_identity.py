@@ -85,6 +85,8 @@ def test_an_edited_body_is_refused_and_a_comment_is_not(site, nmn, tmp_path):
     report = train(tmp_path / "run", settings=TINY, modules=["Absent"]).evaluate()
     site.load_text("idea", plugin_text(DECLARED, code=ABSENT.replace("dim=1))", "1))  # The strongest decides.")))
     assert load_run(tmp_path / "run").evaluate() == report
+    site.load_text("idea", plugin_text(DECLARED, code=ABSENT.replace("dim=1))", "dim=1).clamp(min=0.55))")))
+    assert "The code of Absent has been edited since" in nmn("eval", tmp_path / "run").err
     site.load_text("idea", plugin_text(DECLARED, code=ABSENT.replace("amax", "mean")))
     refused = nmn("eval", tmp_path / "run")
     assert refused.code == 1 and "The code of Absent no longer computes" in refused.err
@@ -152,3 +154,26 @@ def test_a_raised_revision_lets_a_stored_run_take_a_fix(site, nmn, tmp_path):
     site.load_text("idea", plugin_text(fixed, code=ABSENT.replace("amax", "mean")))
     opened = nmn("eval", tmp_path / "run")
     assert opened.code == 0 and "The code of Absent has been fixed since" in opened.err
+
+
+def test_a_raised_revision_lets_a_stored_run_take_a_fixed_encoder(site, nmn, tmp_path):
+    def load_with(sign, revision):
+        code = f"""
+import torch
+from nmn_core import Embedding, Encoder
+class Signed(Encoder):
+    def embed(self, texts, images):
+        lengths = torch.tensor([[len(text), 1.0] for text in texts])
+        return Embedding({sign} * lengths, [[(0, len(text))] for text in texts])
+"""
+        spec = f'FeatureSpec(name="signed", encoder=Signed, published={str(weights)!r}, revision={revision})'
+        site.load_text("idea", plugin_text(spec, code=code))
+
+    (weights := tmp_path / "weights").touch()
+    load_with(1, 0)
+    train(tmp_path / "run", settings=TINY | {"features": "signed"})
+    load_with(-1, 0)
+    assert "raise its `revision`" in nmn("eval", tmp_path / "run").err
+    load_with(-1, 1)
+    opened = nmn("eval", tmp_path / "run")
+    assert opened.code == 0 and "The code of 'signed' has been fixed since" in opened.err

@@ -11,7 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from conftest import ON_FOLDER, TINY, sets
 from nmn_core.api.run import load_run, train
+from nmn_core.network.answers import answers_for
 from nmn_core.runs.parser import Parser
+from nmn_schemas import Example, Vocabulary
 from plugin_tools import plugin_text
 from programs import rewrite_lines
 
@@ -43,15 +45,25 @@ def test_questions_that_are_only_to_be_predicted_are_no_problem(nmn, demo_copy):
     assert "No problems." in nmn("data", "check", demo_copy).out
 
 
-def test_bad_graphs_stop_only_a_run_that_learns_from_them(nmn, demo_copy, tmp_path):
-    def unrelated(graph):
-        return graph | {"objects": [each | {"relations": {}} for each in graph["objects"]]}
+def unrelated(graph):
+    return graph | {"objects": [each | {"relations": {}} for each in graph["objects"]]}
 
+
+def test_bad_graphs_stop_only_a_run_that_learns_from_them(nmn, demo_copy, tmp_path):
     rewrite_lines(demo_copy / "train.scenes.jsonl", unrelated)
     command = ["train", "--data", demo_copy, *sets(ON_FOLDER), "--out", tmp_path / "run"]
     assert nmn(*command).code == 1
     untaught = nmn(*command, "--no-teacher-forcing", "--no-multi-task")
     assert untaught.code == 0 and "no scene graph has any" in untaught.err
+
+
+def test_graphs_are_checked_against_the_programs_that_a_parser_will_write(nmn, demo_copy, tmp_path):
+    rewrite_lines(demo_copy / "train.questions.jsonl", lambda record: record | {"program": None, "objects": {}})
+    assert "No problems." in nmn("data", "check", demo_copy).out
+    rewrite_lines(demo_copy / "train.scenes.jsonl", unrelated)
+    assert "no scene graph has any" in nmn("data", "check", demo_copy).out
+    refused = nmn("train", "--data", demo_copy, *sets(ON_FOLDER), "--out", tmp_path / "run")
+    assert refused.code == 1 and "no scene graph has any" in refused.err
 
 
 def test_the_weight_of_a_loss_that_has_no_teacher_is_refused(nmn, demo_copy, tmp_path):
@@ -113,6 +125,7 @@ def test_a_read_only_run_can_be_fine_tuned(tiny_run, tmp_path):
 
 def test_a_stop_while_parsing_loses_one_block(nmn, demo_copy, tmp_path, monkeypatch):
     rewrite_lines(demo_copy / "train.questions.jsonl", lambda record: record | {"program": None, "objects": {}})
+    (demo_copy / "train.scenes.jsonl").unlink()  # Checking those would parse a sample first.
     monkeypatch.setattr("nmn_core.runs.parsed_questions.BLOCK", 100)
     blocks, parse = [], Parser.parse
 
@@ -162,3 +175,8 @@ def test_every_operator_of_a_training_has_a_kernel_for_apples_gpus(tmp_path, mon
         train(tmp_path / "run", settings=TINY | {"features": "lxmert", "lxmert.steps": 2, "precision": "float32"})
     assert "segment_reduce" in lacking and "addmm" in used
     assert {name for name in used & lacking if "cpu" not in name and "per_sample_weights" not in name} == set()
+
+
+def test_the_option_none_is_a_count_of_zero():
+    example = Example("1", "a", "How many dogs are there?", options=("three dogs", "one dog", "none"))
+    assert answers_for(Vocabulary(answers=["0", "1", "2", "3"]), example) == ["none", "one dog", "2", "three dogs"]

@@ -20,7 +20,8 @@ NO_OPTIONS = (
 )
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?[(\[]?([a-z])(?:[)\].:]+ ?(.*))?")
 _NUMBER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?(\d+)[).]?")
-_FIRST_IN_QUESTION = re.compile(r"(?<=[?.:\n])\s*(?i:(?:options|choices):\s*)?(?:\(A\)|A[.):]\s)")
+_FIRST_IN_QUESTION = re.compile(r"(?<=[?.:\n])\s*(?i:(?:options|choices):\s*)?(?:\([Aa]\)|A[.):]\s)")
+_INSTRUCTION = re.compile(r"\n| (?:Please|Answer|Select|Choose|Respond|Reply) ")
 _HEADING_IN_QUESTION = re.compile(r"\s*\b(options|choices):\s*$", re.IGNORECASE)
 _WORDING: dict[Notation, str] = {
     "text": "the option's text",
@@ -68,18 +69,18 @@ def _listed(cell: Any) -> list[str]:
 
 
 def _options_in(question: str) -> Choice | None:
-    """As in "What color is it? (A) red (B) blue". A line after the last option is an instruction to a chat model."""
+    """As in "What color is it? (A) red (B) blue". An instruction to a chat model may follow the last option."""
     if not (first := _FIRST_IN_QUESTION.search(question)):
         return None
     options, rest = [], question[first.end() :]
     for letter in ascii_uppercase[1:]:
-        if not (mark := re.search(rf"[,;]?\s+(?:\({letter}\)|{letter}[.):]\s)", rest)):
+        if not (mark := re.search(rf"[,;]?\s+(?:\((?i:{letter})\)|{letter}[.):]\s)", rest)):
             break
         options.append(rest[: mark.start()])
         rest = rest[mark.end() :]
     if not options:
         return None
-    options.append(rest.strip().partition("\n")[0])
+    options.append(_INSTRUCTION.split(rest.strip())[0])
     return Choice(_HEADING_IN_QUESTION.sub("", question[: first.start()]), _texts(options))
 
 
@@ -102,7 +103,10 @@ def readings(sheet: Sheet, answer: str, options: list[str]) -> dict[Notation, st
         place = ascii_lowercase.index(letter[1])
         if not letter[2] or [bare_answer(letter[2])] == texts[place : place + 1]:
             places["letter"] = place
-    if number := _NUMBER.fullmatch(answer):
+    headings = [heading_of(sheet.header[column]) for column in sheet.option_columns]
+    if heading_of(answer) in headings and not answer.isdecimal():
+        places["letter"] = headings.index(heading_of(answer))
+    elif number := _NUMBER.fullmatch(answer):
         places |= {"from-0": int(number[1]), "from-1": int(number[1]) - 1}
     return {way: options[place] for way, place in places.items() if 0 <= place < len(options) and options[place]}
 
