@@ -26,7 +26,9 @@ EPOCH = 3  # one in which some inputs are forced and some are not
 
 def trainer_for(settings: dict, folder: Path) -> Loop:
     """What `nmn train` has built when it takes its first step."""
-    return Loop(ModelLearner(RunFolder(folder), settings, None, optional=settings))
+    learner = ModelLearner(RunFolder(folder))
+    learner.prepare(settings, None, may_be_unused=settings)
+    return Loop(learner)
 
 
 def gqa_settings(folder: Path, device: str) -> dict:

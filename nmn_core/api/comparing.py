@@ -47,6 +47,8 @@ def compare(
         return load_parser(parser, run.hardware) if parser and "program" in run.spec.reads else None
 
     def data_of(run: Run, whole: bool) -> Data:
+        if isinstance(data, Data) and not regions:
+            return data
         return run.data(data, regions=regions if "regions" in run.spec.reads else None, whole=whole)
 
     def outcome_of(each: Run | str | Path, whole: bool) -> Outcome:
@@ -60,6 +62,8 @@ def compare(
         run = opened(each)
         return list(run.explain(outcomes[0].split, data_of(run, whole), questions=ids, parser=parser_of(run)))
 
+    if data is None and any(opened(each).blind is None for each in runs):
+        data = next((run.data() for run in map(opened, runs) if run.blind is not None), None)
     # Data without splits of its own is all one test only if none of the runs has trained on it.
     whole = data is not None and all(data_of(opened(each), True).is_one_test for each in runs)
     outcomes = [outcome_of(each, whole) for each in runs]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from nmn_core.base.console import say
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.registry import registry
-from nmn_core.base.settings import build_config, flatten
+from nmn_core.base.settings import Flat, build_config, flatten
 from nmn_core.data.data import Data, as_request
 from nmn_core.data.questions import Questions
 from nmn_core.explaining.asking import ask, data_image, inspect_example, program_example
@@ -91,6 +91,8 @@ class Run(FrozenRun):
         self, examples: Iterable[Example], data: Source = None, splits: Sequence[str] | None = None
     ) -> list[str]:
         """The answers to questions of your own about the data's images. `splits` says where those are."""
+        if not (examples := list(examples)):
+            return []
         opened, table = self._opened(data), rewritten(Questions.of(examples), self.config)
         splits = splits or opened.splits
         place = (opened, *splits)
@@ -213,14 +215,14 @@ def train(
     out: str | Path | None = None, resume: bool = False, settings: dict[str, Any] | None = None, **options: Any
 ) -> Run:
     """Trains a run. `options` are fields of `RunConfig`, and `settings` takes any `--set` key."""
-    request = as_request(settings, options)
+    request = _request(settings, options)
     asked = build_config(request)
     return load_run(run_training(ModelLearner, out, resume, request), asked.device, asked.precision)
 
 
 def start_run(settings: dict[str, Any] | None = None, **options: Any) -> Run:
     """The run that `train` would begin with, for a loop of your own. It has no folder until you `save` it."""
-    job = Preparation.begin(RunFolder(UNSAVED), absolute_paths(as_request(settings, options)), kind=Run)
+    job = Preparation.begin(RunFolder(UNSAVED), absolute_paths(_request(settings, options)), run_class=Run)
     if callback_specs(job.config):
         raise NmnError("Callbacks run only in `train`. Leave them out, and call their code in your own loop.")
     run_stages(stages_of(job), job.data.location, "Train in your own loop")
@@ -233,3 +235,8 @@ def train_parser(
 ) -> Path:
     """Trains a parser and returns its folder. `parser=NAME` picks the plugin; the rest is as for `train`."""
     return run_training(ParserLearner, out, resume, as_request(settings, options))
+
+
+def _request(settings: dict[str, Any] | None, options: dict[str, Any]) -> Flat:
+    base = options.get("init")
+    return as_request(settings, options | ({"init": base.path} if isinstance(base, Run) else {}))

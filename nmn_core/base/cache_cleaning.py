@@ -34,6 +34,7 @@ def list_cache() -> list[CacheEntry]:
 
 def clean_cache(data: str | None = None, kinds: Collection[str] = ()) -> tuple[list[CacheEntry], list[CacheEntry]]:
     """Removes the entries for this data and of these kinds. Returns them, and those that a running job keeps."""
+    kinds = [kinds] if isinstance(kinds, str) else kinds
     with jobs_lock(cache_folder()):
         entries = _entries()
         for kind in set(kinds) - (present := {each.kind for each in entries}):

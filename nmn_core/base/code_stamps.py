@@ -20,10 +20,11 @@ from nmn_core.base.registry import load, registry
 from nmn_schemas.declarations import Code
 
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +import +(\([^)]*\)|.*)|import +(.*))", re.MULTILINE)
-_NAME = re.compile(r"""["']([\w/-]{1,200}(?:\.\w{2,5})?)["']""")
+_NAME = re.compile(r"""["']([\w/-]{1,200}(?:\.\w{1,20}){0,2})["']""")
 _LIBRARIES = {"site-packages", "dist-packages"}
 _CORE_PACKAGES = ("nmn_core", "nmn_schemas")
 _KIT = Path(__file__).parents[1] / "kit"
+_TAKING_PROSE = ("Spec", "Field", "Option", "Argument")
 _PROSE_ARGUMENTS = ("summary", "description", "help")
 _known: dict[Path, tuple[list[Path], str, str]] = {}  # by file: those behind it, their times, and their stamp
 
@@ -109,8 +110,10 @@ def _parsed(source: bytes) -> ast.Module:
         elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
             node.exc.args = []
         elif isinstance(node, ast.Call):
-            node.keywords = [each for each in node.keywords if each.arg not in _PROSE_ARGUMENTS]
-            node.args = [] if getattr(node.func, "id", "") == "say" else node.args
+            called = getattr(node.func, "id", "")
+            if called.endswith(_TAKING_PROSE):
+                node.keywords = [each for each in node.keywords if each.arg not in _PROSE_ARGUMENTS]
+            node.args = [] if called == "say" else node.args
     return tree
 
 

@@ -207,9 +207,9 @@ def require_own_settings(first: Declaration, second: Declaration) -> None:
         )
 
 
-def refuse_unused(unused: dict[str, str], optional: Collection[str] = ()) -> None:
+def refuse_unused(unused: dict[str, str], may_be_unused: Collection[str] = ()) -> None:
     for key, reason in unused.items():
-        if key not in optional:
+        if key not in may_be_unused:
             raise NmnError(f"The setting {key} would have no effect, because {reason}. Leave it out.")
 
 

@@ -86,6 +86,13 @@ class Data:
         self.is_one_test = all_for_testing and len(self.splits) == 1
 
     @property
+    def request(self) -> Flat:
+        """The settings that open this data again."""
+        given = self.config.model_dump(include=set(_OF_DATA) - {"device"}, exclude_defaults=True)
+        changed = settings_of(self.spec, self.config).model_dump(exclude_defaults=True)
+        return flatten(given | {f"{self.spec.name}.{key}": value for key, value in changed.items()})
+
+    @property
     def splits(self) -> list[str]:
         return self.dataset.splits()
 
@@ -291,7 +298,8 @@ def data_folder(data: Any) -> str | Path | None:
 def as_request(settings: Mapping[str, Any] | None, options: Mapping[str, Any]) -> Flat:
     """The arguments of a call from Python, by their `--set` keys."""
     given = {**(settings or {}), **options}
-    return flatten(given | ({"data": data_folder(given["data"])} if "data" in given else {}))
+    own = given["data"].request if isinstance(given.get("data"), Data) else {}
+    return own | flatten(given | ({"data": data_folder(given["data"])} if "data" in given else {}))
 
 
 def load_data(data: Any = None, settings: dict[str, Any] | None = None, **options: Any) -> Data:

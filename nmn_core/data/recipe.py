@@ -52,3 +52,11 @@ def same_extractor(first: str, second: str) -> bool:
     recipes = [Recipe.parse(name) for name in (first, second)]
     identities = {(each.extractor, each.boxes, each.fingerprint) for each in recipes if each}
     return len(identities) == 1 if all(recipes) else first == second
+
+
+def described(name: str) -> str:
+    """An extractor's name, for a message."""
+    if (recipe := Recipe.parse(name)) is None:
+        return repr(name)
+    settings = [f"{recipe.extractor}.{key}={value}" for key, value in recipe.settings.items()]
+    return f"{recipe.extractor!r} ({', '.join([*settings, f'weights and code {recipe.fingerprint}'])})"

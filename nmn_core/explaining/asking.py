@@ -13,7 +13,6 @@ from nmn_core.data.box_files import BoxFile
 from nmn_core.data.data import Data
 from nmn_core.data.pictures import StoredPicture, given_picture, image_id, open_picture
 from nmn_core.data.questions import Questions
-from nmn_core.data.recipe import same_extractor
 from nmn_core.data.regions import OneImage
 from nmn_core.data.wording import as_question, phrases_of
 from nmn_core.explaining.declining import beyond_the_run, impossible_answer, missing_object
@@ -157,9 +156,9 @@ def _extraction_of(run: FrozenRun, given_boxes: bool) -> Extraction:
         raise NmnError(f"{run.path} was trained on the boxes that {extraction.spec.name} finds. Leave out --boxes.")
     if extraction.given_boxes and not given_boxes:
         raise NmnError(f"{run.path} was trained on boxes from a file, so it needs this picture's too. Give --boxes.")
-    if not same_extractor(extraction.recipe.name, name) and not run.any_regions:
+    if not run.takes_regions_of(extraction.recipe.name):
         raise NmnError(
             f"The extractor {extraction.spec.name!r} has changed since it made the regions that {run.path} was trained "
-            "on. Put its earlier weights back, or extract and train again."
+            "on. Put its earlier weights or code back, raise its `revision` for a fix, or extract and train again."
         )
     return extraction

@@ -65,6 +65,7 @@ def explain(
     parser: Parser | str | Path | None = None,
 ) -> Explanation:
     """The first `limit` questions that pass the filters. Only as many are run as it takes to find them."""
+    questions, modules = ([each] if isinstance(each, str) else each for each in (questions, modules))
     chosen_for_the_user = not (limit or questions or wrong or modules)
     limit = limit or len(questions) or DEFAULT_LIMIT
     wanted = _module_names(run, modules)

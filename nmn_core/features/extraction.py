@@ -71,6 +71,12 @@ class Extraction:
     def of(cls, recipe: Recipe, hardware: Hardware) -> Self:
         return cls(recipe.extractor, recorded_extractor_settings(recipe), hardware, recipe.boxes)
 
+    def with_detail_of(self, recipe: Recipe) -> Self:
+        """It keeps those of its own `details` that are not the defaults, since someone has asked for them."""
+        theirs, chosen = recorded_extractor_settings(recipe), self.settings.model_dump(exclude_defaults=True)
+        details = {key: theirs[key] for key in self.spec.details if key in theirs}
+        return type(self)(self.spec.name, details | chosen, self.extractor.hardware, self.given_boxes)
+
     @cached_property
     def recipe(self) -> Recipe:
         return Recipe(

@@ -13,6 +13,8 @@ from nmn_core.data.questions import Questions
 from nmn_schemas import Example, ModuleSpec, Program, Vocabulary
 from nmn_schemas.words import answer_key
 
+_NEGATION = re.compile(r"\b(no|not|none|nobody|nothing)\b|n't\b")
+
 
 def indices(words: list[str], vocabulary: list[str]) -> np.ndarray:
     """Each word's place in the vocabulary, or -1. One more -1 at the end lets the index -1 stay -1."""
@@ -25,7 +27,7 @@ def answers_for(vocabulary: Vocabulary, example: Example) -> list[str]:
     answers = _with_program_options(vocabulary, example.program)
     if not example.options:
         return answers
-    options = _option_places(answers, example.options)
+    options = _option_places(answers, example)
     return [options.get(place, answer) for place, answer in enumerate(answers)]
 
 
@@ -41,10 +43,18 @@ def _with_program_options(vocabulary: Vocabulary, program: Program | None) -> li
     return answers
 
 
-def _option_places(answers: list[str], options: tuple[str, ...]) -> dict[int, str]:
-    """An option that is no answer of the run's takes the longest one that it alone holds, as "it is red" does."""
+def _option_places(answers: list[str], example: Example) -> dict[int, str]:
+    """An option that is no answer of the run's takes the longest one that it alone holds, as "it is red" does.
+
+    Where the program can give only some answers, only those count. "There is no dog" then holds both no and 0.
+    """
+    options = example.options
     places = {answer_key(answer): place for place, answer in enumerate(answers)}
-    held = [{key for key in _phrases(option) if key in places} for option in options]
+    held = [set(_phrases(option)) & places.keys() for option in options]
+    if example.program and (pattern := registry().get(ModuleSpec, example.program[-1].module).answers):
+        implied = [{"no", "0"} if _NEGATION.search(option) else {"yes"} for option in options]
+        pairs = zip(held, implied, strict=True)
+        held = [{key for key in (own | more) & places.keys() if re.fullmatch(pattern, key)} for own, more in pairs]
     found = {}
     for at, option in enumerate(options):
         own = held[at].difference(*held[:at], *held[at + 1 :])
@@ -54,7 +64,7 @@ def _option_places(answers: list[str], options: tuple[str, ...]) -> dict[int, st
 
 
 def _phrases(option: str) -> Iterator[str]:
-    words = ["0"] if option == "none" else re.findall(r"[^\W_]+", option)
+    words = re.findall(r"[^\W_]+", option)
     return (answer_key(" ".join(words[start:stop])) for start, stop in combinations(range(len(words) + 1), 2))
 
 
@@ -62,7 +72,7 @@ def among_options(logits: Tensor, questions: Questions, vocabulary: Vocabulary, 
     """For a multiple-choice question, this rules out the answers that are none of its options."""
     ruled_out = torch.zeros(logits.shape, dtype=torch.bool)
     for at, example in enumerate(map(questions.__getitem__, rows)):
-        if places := list(_option_places(_with_program_options(vocabulary, example.program), example.options)):
+        if places := list(_option_places(_with_program_options(vocabulary, example.program), example)):
             ruled_out[at] = True
             ruled_out[at, places] = False
     return logits.masked_fill(ruled_out.to(logits.device), -torch.inf)

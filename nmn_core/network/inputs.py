@@ -86,7 +86,7 @@ class Inputs:
         if (missing := np.flatnonzero(questions.step_counts == 0)).size:
             raise NmnError(
                 f"{missing.size:,} question(s), such as {questions[missing[0]].id!r}, have no program, and this model "
-                "needs one. Give a --parser."
+                "needs one. Give a --parser, or in Python add the programs from `load_parser(...).parse`."
             )
         if unknown := [name for name in questions.modules if name not in input_spec.modules]:
             raise NmnError(

@@ -28,7 +28,7 @@ from nmn_core.network.inputs import ImageSource, Inputs
 from nmn_core.network.values import Exact
 from nmn_core.runs.frozen_run import OF_TRAINING_ALONE, FrozenRun
 from nmn_core.runs.identity import edited
-from nmn_schemas import Example, ModelSpec, ModuleSpec, NmnError, Program, ProgramBuilder
+from nmn_schemas import DatasetSpec, Example, ModelSpec, ModuleSpec, NmnError, Program, ProgramBuilder
 
 REGIONS = 40
 MIXTURES = 8  # kept of each module's outputs
@@ -64,6 +64,7 @@ def require_behaviour(run: FrozenRun, stored: dict[str, list[float]]) -> None:
     now = behaviour(run) if stored else {}
     changed = [name for name in stored if name in now and not _near(np.array(now[name]), np.array(stored[name]))]
     if not changed:
+        _tell_of_edits(run)
         return
     revised = [origin for origin in run.record.origins if registry().is_revised(origin)]
     names = {origin.name.rpartition("/")[2] for origin in revised}  # A body is called MODEL/MODULE.
@@ -163,13 +164,16 @@ def write_weights(run: FrozenRun, path: Path) -> None:
 
 def load_checked_weights(run: FrozenRun, path: Path) -> None:
     require_behaviour(run, json.loads(load_weights(run.model, path) or "{}"))
-    # Made-up inputs cannot show every change. A new version of a package is one that the user knows of.
+
+
+def _tell_of_edits(run: FrozenRun) -> None:
+    """Made-up inputs cannot show every change. A new version of a package is one that the user knows of."""
     versions = run.record.versions
     origins = [
         origin
         for origin in run.record.origins
-        if origin.kind not in OF_TRAINING_ALONE
-        and not registry().is_revised(origin)
+        if origin.kind not in OF_TRAINING_ALONE - {DatasetSpec.kind}
+        and registry().installed(origin)
         and (not origin.package or versions.get(origin.package) == version(origin.package))
     ]
     if names := [origin.name for origin in edited(origins)]:

@@ -12,7 +12,6 @@ import torch
 
 from nmn_core.base.cache import cache_folder
 from nmn_core.base.code_stamps import code_stamp
-from nmn_core.base.console import say
 from nmn_core.base.files import atomic, files_in, read_record, remove, write_text
 from nmn_core.base.hardware import Hardware
 from nmn_core.base.lineage import model_spec
@@ -25,7 +24,7 @@ from nmn_core.data.finding import with_data
 from nmn_core.data.fingerprints import Fingerprints, thumbnail
 from nmn_core.data.jsonl_layout import OwnData
 from nmn_core.data.questions import Questions
-from nmn_core.data.recipe import Recipe, same_extractor
+from nmn_core.data.recipe import Recipe, described, same_extractor
 from nmn_core.data.regions import RegionSource
 from nmn_core.features.encoder import Scaling
 from nmn_core.features.extraction import Extraction
@@ -44,6 +43,7 @@ from nmn_schemas import (
     LOCAL,
     CallbackSpec,
     DatasetSpec,
+    ExtractorSpec,
     FeatureSpec,
     ForcingSpec,
     LossSpec,
@@ -218,14 +218,25 @@ class FrozenRun:
             self.check_regions(found.regions, asked)
         return found
 
+    def takes_regions_of(self, extractor: str) -> bool:
+        """Also where its extractor has had a fix, or where a run that was never trained can do with other detail."""
+        if self.any_regions or same_extractor(extractor, self.record.extractor or ""):
+            return True
+        if not (own := self.extraction) or not (recipe := Recipe.parse(extractor)) or recipe.extractor != own.spec.name:
+            return False
+        if self.blind is None:
+            return same_extractor(extractor, own.with_detail_of(recipe).recipe.name)
+        is_revised = any(registry().is_revised(each) for each in self.record.origins if each.kind == ExtractorSpec.kind)
+        return is_revised and same_extractor(extractor, own.recipe.name)
+
     def check_regions(self, source: RegionSource, images: list[str]) -> None:
         trained = self.record.extractor or ""
         consequence = "Another extractor's features mean other things, so the answers would be wrong with no sign of it"
         remedy = "Give --regions the right file, or --any-regions if they are the same"
-        if not same_extractor(source.extractor, trained) and not self.any_regions:
+        if not self.takes_regions_of(source.extractor):
             raise NmnError(
-                f"The regions in {source} come from {source.extractor!r}, but {self.path} was trained on regions from "
-                f"{trained!r}. {consequence}. {remedy}."
+                f"The regions in {source} come from {described(source.extractor)}, but {self.path} was trained on "
+                f"regions from {described(trained)}. {consequence}. {remedy}."
             )
         if source.feature_size != self.record.feature_size:
             raise NmnError(
@@ -281,7 +292,6 @@ def _recorded_features(folder: RunFolder, record: RunRecord, hardware: Hardware,
                 f"The encoder {name!r} is not the one that {folder.path} was trained with. Give --encoder that one's "
                 f"path. If the code of {spec.name!r} was edited, put it back, or raise its `revision` for a fix."
             )
-        say(f"The code of {spec.name!r} has been fixed since {folder.path} was trained, so its results may differ.")
     return features
 
 

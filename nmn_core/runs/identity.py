@@ -30,6 +30,7 @@ def identity(record: RunRecord) -> Flat:
     inputs = {INPUT + name: found[:8] for name, found in training_digests(record).items()}
     watching = {(CallbackSpec.kind, name) for name in config.all_callbacks if name not in config.callbacks}
     origins = [each for each in record.origins if each.code and (each.kind, each.name) not in watching]
+    origins = [each for each in origins if each.kind != DatasetSpec.kind]  # Its code counts by the data that it gives.
     return settings | inputs | {f"{CODE}{each.kind} {each.name!r}": each.code for each in origins}
 
 
@@ -42,8 +43,7 @@ def differences(first: Flat, second: Flat) -> list[str]:
 
 
 def stamped_origin(spec: Declaration) -> Origin:
-    """A dataset's code counts by the questions that it gives."""
-    stamps = [] if isinstance(spec, DatasetSpec) else list(map(definition_stamp, spec.code.values()))
+    stamps = list(map(definition_stamp, spec.code.values()))
     return registry().origin(spec).model_copy(update={"code": digest(stamps)[:8] if stamps else ""})
 
 

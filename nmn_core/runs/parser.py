@@ -111,6 +111,8 @@ class Parser(nn.Module, ABC):
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
         """Each question's program, in canonical order. Case, spacing and the question mark make no difference."""
+        if isinstance(questions, str):
+            raise NmnError("`parse` takes a list of questions. Put this one in a list.")
         texts = [checked_question(question) for question in questions]
         distinct = sorted(set(texts), key=lambda text: (-len(text), text))
         programs: dict[str, Program] = {}

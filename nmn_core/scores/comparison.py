@@ -55,7 +55,7 @@ class Outcome:
         return cls(
             name=name,
             seed=run.config.seed if is_trained else None,
-            identity=known,
+            identity=known | {"trained": is_trained},
             places=run.config.model_dump(include=set(PLACES)) if is_trained else {},
             weights=weights_digest(run.model),
             scored=scored.given,
@@ -213,6 +213,10 @@ def _telling_settings(leaders: list[Outcome]) -> list[Flat]:
     """For each group, what sets it apart from the others."""
     known = [each.places | each.identity for each in leaders]
     keys = list(dict.fromkeys(key for each in known for key in differences(known[0], each)))
+    if trained := [each for each in known if each["trained"]]:
+        # A run that was never trained differs in every setting of training, which says nothing more.
+        among_trained = {key for each in trained for key in differences(trained[0], each)}
+        keys = [key for key in keys if key in among_trained or all(key in each for each in known)]
     # What only some runs have follows from their settings.
     in_conflict = [key for key in keys if len({str(each[key]) for each in known if key in each}) > 1]
     code = [key for key in in_conflict if key.startswith(CODE)]

@@ -21,11 +21,11 @@ def comparison_tables(summary: dict[str, Any], breakdowns: bool = True) -> list[
     rows = [
         [
             each["name"],
-            *(_setting(each["settings"][key]) for key in keys),
             len(each["runs"]),
             mean_and_spread(each["accuracy"]),
             *([_points(each["declined"])] if declines else []),
             _points(each["blind_accuracy"]),
+            *(_setting(each["settings"][key]) for key in keys),
         ]
         for each in groups
     ]
@@ -35,7 +35,7 @@ def comparison_tables(summary: dict[str, Any], breakdowns: bool = True) -> list[
     )
     title += ". Declined questions count as wrong" * declines
     title += "".join(f". {each['name']}: {each['caveat']}" for each in groups if each["caveat"])
-    tables = [Table(title, ["Run", *keys, "Seeds", "Accuracy", *["Declined"] * declines, "Blind"], rows)]
+    tables = [Table(title, ["Run", "Seeds", "Accuracy", *["Declined"] * declines, "Blind", *keys], rows)]
     pairs = _shown_pairs(summary)
     tested = ["Difference", "95% interval", "p"]
     if pairs:

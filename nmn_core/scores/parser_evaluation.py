@@ -1,12 +1,14 @@
 """Scores a parser's programs against the dataset's."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nmn_core.base.console import track
 from nmn_core.base.files import read_record
+from nmn_core.base.hardware import Hardware
 from nmn_core.base.seeds import text_hash
 from nmn_core.base.weights import read_tensors
 from nmn_core.data.data import Data, data_folder
@@ -14,6 +16,7 @@ from nmn_core.data.finding import with_data
 from nmn_core.data.questions import Questions
 from nmn_core.runs.parsed_questions import BLOCK
 from nmn_core.runs.parser import Parser
+from nmn_core.runs.parser_loading import opened_parser
 from nmn_core.runs.run_images import RunImages
 from nmn_core.scores.seen import seen_by_parser
 from nmn_schemas import Example, NmnError, Program, format_program, has_words, normal_question
@@ -27,10 +30,16 @@ def question_hash(question: str) -> int:
 
 
 def evaluate_parser(
-    parser: Parser, data: Any = None, split: str | None = None, dataset: str | None = None, required: bool = True
+    parser: Parser | str | Path,
+    data: Any = None,
+    split: str | None = None,
+    dataset: str | None = None,
+    required: bool = True,
 ) -> dict[str, Any]:
     """The figures of `nmn parser eval --json`. Unless programs are `required`, a split may lack them."""
-    data = Data(with_data(parser.blueprint.config, data_folder(data), dataset))
+    parser = opened_parser(parser, Hardware())
+    if not isinstance(data, Data):
+        data = Data(with_data(parser.blueprint.config, data_folder(data), dataset))
     split, images = data.scored_split(split), read_record(parser.folder.images, RunImages)
     questions, splits, given = data.split_questions(split, images.heldout)
     matches: list[bool] = []

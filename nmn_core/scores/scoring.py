@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from nmn_core.base.files import json_records
-from nmn_core.data.data import Data
+from nmn_core.data.data import Data, load_data
 from nmn_core.data.dataset import RECORD_ERRORS
 from nmn_core.data.questions import Questions
-from nmn_schemas import NmnError, cause_of, normal_answer, normal_id
+from nmn_schemas import Example, NmnError, cause_of, normal_answer, normal_id
 from nmn_schemas.words import answer_key, bare_answer
 
 SCORES = ("accuracy", "binary", "open", "consistency", "validity", "plausibility", "distribution")
@@ -51,18 +51,20 @@ def _prediction(record: Any) -> tuple[str, str]:
 
 def credits_of(data: Data, questions: Questions, rows: np.ndarray, predictions: Sequence[str]) -> np.ndarray:
     """Per row, from 0 for a wrong prediction to 1 for a right one."""
-    if questions.several_answers:
+    if questions.several_answers or questions.has_options:
         pairs = zip(map(questions.__getitem__, rows), predictions, strict=True)
-        return np.array(
-            [
-                data.dataset.credit(each, given) if each.answers else answer_key(given) == answer_key(each.answer or "")
-                for each, given in pairs
-            ],
-            float,
-        )
+        return np.array([_credit(data, example, given) for example, given in pairs], float)
     true = list(map(answer_key, questions.answers))
     places = questions.answer[rows].tolist()
     return np.array([true[place] == answer_key(given) for place, given in zip(places, predictions, strict=True)], float)
+
+
+def _credit(data: Data, example: Example, given: str) -> float:
+    if example.answers:
+        return data.dataset.credit(example, given)
+    if given in example.options:  # Two options may differ by their order alone.
+        return given == example.answer
+    return answer_key(given) == answer_key(example.answer or "")
 
 
 def require_answers(questions: Questions, rows: np.ndarray, where: str) -> None:
@@ -73,8 +75,9 @@ def require_answers(questions: Questions, rows: np.ndarray, where: str) -> None:
         )
 
 
-def score(path: str | Path, data: Data, split: str) -> dict[str, Any]:
+def score(path: str | Path, data: Any, split: str) -> dict[str, Any]:
     """The figures of `nmn score --json`: the dataset's official scores if it has any, and else accuracy."""
+    data = data if isinstance(data, Data) else load_data(data)
     data.key([split])
     predictions, questions = read_predictions(Path(path)), data.questions(split)
     rows, ids = np.arange(len(questions)), [each.id for each in questions]
@@ -100,6 +103,11 @@ def score(path: str | Path, data: Data, split: str) -> dict[str, Any]:
         note = (
             f"No prediction, such as {given[0][:60]!r}, is among the split's answers, such as {questions.answers[0]!r}."
         )
+    if strays := len(predictions) - len(ids):
+        left_out = (
+            f"{strays:,} of the {len(predictions):,} predictions are not for the split {split}, and do not count."
+        )
+        note = f"{note} {left_out}" if note else left_out
     return {"split": split} | dict.fromkeys(SCORES) | scores | {"note": note}
 
 

@@ -24,7 +24,7 @@ from nmn_core.training.jobs import train_all
 from nmn_core.training.preflight import check_encoder
 from nmn_core.training.resuming import claim, full_request, refused_edit, resumed_record
 from nmn_core.training.unused_settings import unused_settings
-from nmn_schemas import AblationSpec, FeatureSpec, NmnError
+from nmn_schemas import AblationSpec, DatasetSpec, FeatureSpec, NmnError
 
 SEEDS = 3
 MOST_RUNS = 1000
@@ -85,7 +85,8 @@ def ablate(
         if RunFolder(path).started:
             # A change that a run refuses must not reach the stored request, and one table must have one code.
             for origin in edited(resumed_record(RunFolder(path), own).origins):
-                raise refused_edit(folder, origin)
+                if origin.kind != DatasetSpec.kind:  # Its data is compared instead.
+                    raise refused_edit(folder, origin)
     with claim(folder, stored, hardware):
         try:
             with terminate_as_interrupt():

@@ -77,9 +77,14 @@ def ablation_text(summary: dict[str, Any], modules: bool = True) -> str:
     lines = [
         f"Percentages on {summary['split']} ({summary['questions']:,} questions): mean ± standard deviation over "
         f"{summary['seeds']} seed(s). The blind baseline is {summary['blind_accuracy']:.1%}."
-        + (f" SEEN DATA: {summary['seen']}." if summary["seen"] else "")
+        + (f" SEEN DATA: {summary['seen']}." if summary["seen"] and not summary["comparison"] else "")
         + ("" if summary["comparison"] else " Those figures are the last row's: the rows have different questions.")
     ]
+    for group in summary["comparison"]["groups"] if summary["comparison"] else ():
+        declined = (
+            f"{group['declined']:.1%} of the questions are declined, and count as wrong" if group["declined"] else None
+        )
+        lines += [f"{group['name']}: {note}." for note in (group["caveat"], declined) if note]
     for title, rows in summary["tables"].items():
         scores = ("accuracy", "attention_accuracy", "boolean_accuracy")
         cells = [

@@ -62,4 +62,4 @@ def _train_in_job(path: Path, settings: Flat, required: Collection[str]) -> Path
 
 
 def _train_one(path: Path, settings: Flat, required: Collection[str]) -> Path:
-    return run_training(ModelLearner, path, True, settings, optional=settings.keys() - set(required))
+    return run_training(ModelLearner, path, True, settings, may_be_unused=settings.keys() - set(required))

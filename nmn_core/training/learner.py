@@ -14,7 +14,7 @@ from nmn_schemas import RunConfig
 
 
 class Learner(ABC):
-    """It is built in a folder that this process may write, from a request or, when resuming, from the record there."""
+    """Its folder is one that this process may write. `prepare` sets the other attributes."""
 
     folder_kind: ClassVar[type[TrainingFolder[Any]]]
 
@@ -26,9 +26,15 @@ class Learner(ABC):
 
     starts_trained = False  # The first weights are a candidate for those that are kept.
 
-    def __init__(self, folder: TrainingFolder[Any], request: Flat, record: Any, optional: Collection[str] = ()) -> None:
-        """A key of the request that can have no effect is refused, unless it is `optional`."""
+    def __init__(self, folder: Any) -> None:
         self.folder = folder
+
+    @abstractmethod
+    def prepare(self, request: Flat, record: Any, may_be_unused: Collection[str] = ()) -> None:
+        """All that comes before the first update, from the request or, when resuming, from the folder's record.
+
+        A key of the request that can have no effect is refused, unless it `may_be_unused`.
+        """
 
     @classmethod
     @abstractmethod

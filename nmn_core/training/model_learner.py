@@ -38,15 +38,13 @@ TRIED_BATCHES = 3
 class ModelLearner(Learner):
     folder_kind = RunFolder
 
-    def __init__(
-        self, folder: RunFolder, request: Flat, record: RunRecord | None, optional: Collection[str] = ()
-    ) -> None:
-        super().__init__(folder, request, record)
-        prepared = Preparation.begin(folder, request, record, optional)
+    def prepare(self, request: Flat, record: RunRecord | None, may_be_unused: Collection[str] = ()) -> None:
+        folder = self.folder
+        prepared = Preparation.begin(folder, request, record, may_be_unused)
         run_stages(stages_of(prepared), prepared.data.location, f"Train, and score {prepared.data.scored_split()}")
         self.run, self.training = prepared.run, prepared.training
         self.config, self.hardware = self.run.config, self.run.hardware
-        self.objective = checked_objective(self.run, prepared.request.keys() - set(optional))
+        self.objective = checked_objective(self.run, prepared.request.keys() - set(may_be_unused))
         self.terms = self.objective.terms
         self.starts_trained = self.run.model.starts_trained
         self.networks = {"": self.run.model, "losses.": self.objective.added}

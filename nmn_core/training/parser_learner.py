@@ -45,10 +45,8 @@ class ParserLearner(Learner):
     folder_kind = ParserFolder
     terms = {"the parser": "program"}
 
-    def __init__(
-        self, folder: ParserFolder, request: Flat, record: ParserRecord | None, optional: Collection[str] = ()
-    ) -> None:
-        super().__init__(folder, request, record)
+    def prepare(self, request: Flat, record: ParserRecord | None, may_be_unused: Collection[str] = ()) -> None:
+        folder = self.folder
         spec = registry().get(ParserSpec, record.parser if record else request.get("parser", RunConfig.default_parser))
         kind: type[Parser] = load(spec.parser)
         layers = [] if record else [DEFAULTS, find_dataset(build_config(request)).defaults, request]

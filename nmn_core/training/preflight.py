@@ -26,7 +26,6 @@ def check_encoder_and_its_regions(config: RunConfig) -> EncoderPreview:
 
 
 def check_encoder(config: RunConfig) -> EncoderPreview:
-    """It needs no data, so it comes first."""
     if config.encoder is None or config.init:
         return EncoderPreview()
     spec = registry().get(FeatureSpec, config.features)

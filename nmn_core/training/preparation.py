@@ -59,11 +59,11 @@ from nmn_schemas.run_record import RunRecord
 
 
 def stages_of(job: "Preparation") -> list[Stage]:
-    config, sizes = job.config, Sizes(job.data, job.splits, job.encoder_preview, job.region_previews)
+    config, sizes = job.config, Sizes(job.data, job.split_groups, job.encoder_preview, job.region_previews)
     reads = model_spec(config.model).reads
-    names = " and ".join(" + ".join(splits) for splits in job.splits)
+    names = " and ".join(" + ".join(splits) for splits in job.split_groups)
     is_new = job.earlier is None
-    imports = any(not job.data.extracts(splits) for splits in job.splits) and "regions" in reads
+    imports = any(not job.data.extracts(splits) for splits in job.split_groups) and "regions" in reads
     return [
         Stage(
             f"Load the encoder {config.encoder}",
@@ -73,10 +73,15 @@ def stages_of(job: "Preparation") -> list[Stage]:
             is_new and config.encoder not in (None, LOCAL),
         ),
         Stage(f"Read {names}", job.read, job.read_key, sizes.reading),
-        Stage("Check the questions", job.check_questions, job.questions_key, listed=False),
+        Stage(
+            "Check the questions and pictures",
+            job.check_questions_and_pictures,
+            job.questions_and_pictures_key,
+            listed=False,
+        ),
         Stage("Import the regions", job.import_regions, job.import_key, sizes.regions, imports),
         Stage("Settle the defaults that follow the data's size", job.settle_defaults, listed=False),
-        Stage("Check the data", job.check_images, job.images_key),
+        Stage("Check the data", job.check_regions_and_graphs, job.regions_and_graphs_key),
         Stage("Extract the regions", job.extract, job.extract_key, listed=bool(job.extracted_splits)),
         Stage("Parse the questions", job.parse, job.parse_key, listed="program" in reads and job.seems_unparsed),
         Stage("Hold out images, and synthesize questions", job.choose_questions, listed=False),
@@ -98,11 +103,11 @@ class Preparation:
 
     folder: RunFolder
     request: Flat  # what the user asked for; empty when a run is resumed
-    optional: Collection[str]  # its keys that need not have an effect
-    kind: type[FrozenRun]
+    may_be_unused: Collection[str]  # its keys that need not have an effect
+    run_class: type[FrozenRun]
     data: Data  # It holds the configuration.
     hardware: Hardware
-    splits: list[list[str]]  # those to train on, and then those to report on
+    split_groups: list[list[str]]  # the splits to train on, and then those to report on
     encoder_preview: EncoderPreview
     region_previews: list[RegionPreview]
     resumed: FrozenRun | None
@@ -126,14 +131,14 @@ class Preparation:
         folder: RunFolder,
         request: Flat,
         record: RunRecord | None = None,
-        optional: Collection[str] = (),
-        kind: type[FrozenRun] = FrozenRun,
+        may_be_unused: Collection[str] = (),
+        run_class: type[FrozenRun] = FrozenRun,
     ) -> Self:
         """Resolves the request, and makes the checks that take a moment. `record` is that of a run which is resumed."""
         request = {} if record else request
         config = record.config if record else resolve(request)
         hardware = Hardware(config.device, config.precision)
-        refuse_unused(unused_settings(request, config, complete=False), optional)
+        refuse_unused(unused_settings(request, config, complete=False), may_be_unused)
         check_callbacks(config)
         find_dataset(config)
         encoder = EncoderPreview() if record else check_encoder_and_its_regions(config)
@@ -143,14 +148,27 @@ class Preparation:
         regions = check_regions(data, splits, encoder)
         resumed = base = None
         if record:
-            resumed = kind.open(folder.path, hardware)
+            resumed = run_class.open(folder.path, hardware)
             resumed.record.config = config
         elif config.init:
             base = FrozenRun.open(base_folder(config, hardware).path, hardware)
         extraction = earlier.extraction if (earlier := resumed or base) else None
         if config.extractor and not extraction:
             extraction = Extraction(config.extractor, config.settings.get(config.extractor, {}), hardware)
-        return cls(folder, request, optional, kind, data, hardware, splits, encoder, regions, resumed, base, extraction)
+        return cls(
+            folder,
+            request,
+            may_be_unused,
+            run_class,
+            data,
+            hardware,
+            splits,
+            encoder,
+            regions,
+            resumed,
+            base,
+            extraction,
+        )
 
     @property
     def config(self) -> RunConfig:
@@ -163,14 +181,14 @@ class Preparation:
 
     @property
     def extracted_splits(self) -> list[list[str]]:
-        return [splits for splits in self.splits if self.region_previews and self.data.extracts(splits)]
+        return [splits for splits in self.split_groups if self.region_previews and self.data.extracts(splits)]
 
     @property
     def seems_unparsed(self) -> bool:
         """The plan may come before the reading, and then goes by the first training question."""
-        if self.data.questions_entry(self.splits[0]).exists:
-            return not self.data.questions(*self.splits[0]).step_counts.all()
-        first = next(self.data.examples(self.splits[0][0]), None)
+        if self.data.questions_entry(self.data.train_splits).exists:
+            return not self.data.questions(*self.data.train_splits).step_counts.all()
+        first = next(self.data.examples(self.data.train_splits[0]), None)
         return first is not None and first.program is None
 
     def encoder_key(self) -> list[Entry]:
@@ -184,29 +202,31 @@ class Preparation:
             self.features.words([PROBE])
 
     def read_key(self) -> list[Entry]:
-        scenes = [self.data.scenes_entry(split) for splits in self.splits for split in splits]
-        return [*map(self.data.questions_entry, self.splits), *scenes]
+        scenes = [self.data.scenes_entry(split) for splits in self.split_groups for split in splits]
+        return [*map(self.data.questions_entry, self.split_groups), *scenes]
 
     def read(self) -> None:
-        for splits in self.splits:
+        for splits in self.split_groups:
             self.data.questions(*splits)
             self.data.scenes(*splits)
 
-    def questions_key(self) -> list[Entry]:
-        return [findings_entry(*each) for each in question_checks(self.data, self.splits, self.extracted_splits)]
+    def questions_and_pictures_key(self) -> list[Entry]:
+        return [findings_entry(*each) for each in question_checks(self.data, self.split_groups, self.extracted_splits)]
 
-    def check_questions(self) -> None:
-        checks = question_checks(self.data, self.splits, self.extracted_splits)
+    def check_questions_and_pictures(self) -> None:
+        checks = question_checks(self.data, self.split_groups, self.extracted_splits)
         stop_at([finding for each in checks for finding in cached_findings(*each)])
 
     def import_key(self) -> list[Entry]:
         """A reader keeps its imports itself. Its preview tells of any that it lacks."""
-        imported = [splits for splits in self.splits if self.region_previews and splits not in self.extracted_splits]
+        imported = [
+            splits for splits in self.split_groups if self.region_previews and splits not in self.extracted_splits
+        ]
         previews = [(self.data.key(splits), self.data.dataset.preview_regions(splits)) for splits in imported]
         return [Entry("imported.txt", [self.config.regions, each]) for each in previews]
 
     def import_regions(self) -> None:
-        for splits in self.splits if self.region_previews else ():
+        for splits in self.split_groups if self.region_previews else ():
             if splits not in self.extracted_splits and self.data.dataset.regions(splits) is None:
                 raise no_regions(self.data, splits)
         for entry in self.import_key():
@@ -215,9 +235,9 @@ class Preparation:
     def settle_defaults(self) -> None:
         if not self.resumed:
             self.data = Data(with_defaults(self.request, self.data, self._feature_size(), self.hardware))
-            has_scenes = len(self.data.scenes(*self.splits[0])) > 0
-            refuse_unused(unused_settings(self.request, self.config, complete=True), self.optional)
-            refuse_unused(unused_on_data(self.request, has_scenes), self.optional)
+            has_scenes = len(self.data.scenes(*self.data.train_splits)) > 0
+            refuse_unused(unused_settings(self.request, self.config, complete=True), self.may_be_unused)
+            refuse_unused(unused_on_data(self.request, has_scenes), self.may_be_unused)
         if self.config.parser:
             self.parser = self.resumed.parser if self.resumed else load_parser(self.config.parser, self.hardware)
 
@@ -227,7 +247,9 @@ class Preparation:
             return max(0, self.earlier.record.region_size - 4)
         if self.config.encoder and registry().get(FeatureSpec, self.config.features).cross_modal:
             return (self.encoder_preview.size or LOCAL_SIZE) if self.region_previews else 0
-        source = self._find_images(self.splits[0], self.data.questions(*self.splits[0]).images[:1]).regions
+        source = self._find_images(
+            self.data.train_splits, self.data.questions(*self.data.train_splits).images[:1]
+        ).regions
         return source.feature_size if source else 0
 
     def _find_images(self, splits: list[str], images: list[str]) -> ImageSource:
@@ -235,12 +257,12 @@ class Preparation:
             return self.earlier.image_source(self.data, splits, images)
         return find_image_source(self.data, splits, images, model_spec(self.config.model), self.extraction)
 
-    def images_key(self) -> list[Entry]:
-        return [findings_entry(*each) for each in image_checks(self.data, self.splits, self.extracted_splits)]
+    def regions_and_graphs_key(self) -> list[Entry]:
+        return [findings_entry(*each) for each in image_checks(self.data, self.split_groups, self.extracted_splits)]
 
-    def check_images(self) -> None:
+    def check_regions_and_graphs(self) -> None:
         """Scene graphs that no teacher reads can still mislead the modules' scores, so the run is told of them."""
-        for check, splits in image_checks(self.data, self.splits, self.extracted_splits):
+        for check, splits in image_checks(self.data, self.split_groups, self.extracted_splits):
             findings = cached_findings(check, splits)
             if check == "scene graphs" and not reads_graphs(self.config):
                 for finding in findings:
@@ -267,19 +289,19 @@ class Preparation:
         return None if rewrites else runnable_modules(self.config, self.data.installed)
 
     def parse_key(self) -> list[Entry]:
-        given = self.data.questions(*self.splits[0])
+        given = self.data.questions(*self.data.train_splits)
         if self.parser is None or given.step_counts.all():
             return []
         return [parsed_entry(self.parser, given, self._parsed_modules())]
 
     def parse(self) -> None:
-        self.given = self.data.questions(*self.splits[0])
+        self.given = self.data.questions(*self.data.train_splits)
         if self.parser is not None and not self.given.step_counts.all():
             self.given, self.declined = training_questions(self.parser, self.data, self._parsed_modules())
 
     def choose_questions(self) -> None:
         self.training = TrainingSet(self.data, self.given)
-        self.images = self._find_images(self.splits[0], self.training.questions.images)
+        self.images = self._find_images(self.data.train_splits, self.training.questions.images)
         if source := self.images.regions:
             require_fitting_regions(self.config, self.encoder_preview, source.extractor, source.feature_size)
         if self.resumed:
@@ -307,7 +329,7 @@ class Preparation:
             self.run = self.resumed
         else:
             parts = (self.training, self.images, self.features, self.base, self.hardware)
-            self.run = new_run(self.kind, self.folder, *parts)
+            self.run = new_run(self.run_class, self.folder, *parts)
             self.run.parser = self.parser
             if self.extracted_splits:
                 self.run.extraction = self.extraction
@@ -332,7 +354,7 @@ class Preparation:
 
     def teach(self) -> None:
         self.guide = training_guide(self.run, self.training, self.questions, self.images.regions)
-        refuse_unused(unused_by_teacher(self.request, self.guide, self.run.vocabulary), self.optional)
+        refuse_unused(unused_by_teacher(self.request, self.guide, self.run.vocabulary), self.may_be_unused)
 
     def start_weights(self) -> None:
         """Gives the model the weights that its first update meets."""

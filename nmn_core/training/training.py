@@ -14,26 +14,33 @@ from nmn_core.training.resuming import chosen_path, claim, full_request, resumed
 
 
 def run_training(
-    kind: type[Learner], out: str | Path | None, resume: bool, request: Flat, optional: Collection[str] = ()
+    learner_class: type[Learner],
+    out: str | Path | None,
+    resume: bool,
+    request: Flat,
+    may_be_unused: Collection[str] = (),
 ) -> Path:
-    request = kind.normal_request(request)
+    request = learner_class.normal_request(request)
     asked = build_config(request)
     hardware = Hardware(asked.device, asked.precision)
-    folder = kind.folder_kind(chosen_path(out, resume, kind.folder_name(asked), hardware))
-    if resume and not optional and not folder.request.exists():
+    folder = learner_class.folder_kind(chosen_path(out, resume, learner_class.folder_name(asked), hardware))
+    is_one_of_many = bool(may_be_unused)  # Only an ablation's runs share settings, and it speaks for them.
+    if resume and not is_one_of_many and not folder.request.exists():
         say(f"{folder.path} holds no {folder.noun} to go on with, so a new one starts there.")
     request = full_request(folder, request, resume)
-    if not folder.started and not optional and not request.keys() & {"data", "init"}:
+    if not folder.started and not is_one_of_many and not request.keys() & {"data", "init"}:
         say(f"No --data was given, so this trains on the built-in demo. For GQA: {folder.command} --data path/to/gqa")
     with claim(folder, request, hardware):
         record = resumed_record(folder, request) if folder.started else None
         if record and folder.report.exists():
             stored = folder.read_record().config
             if (record.config.data, record.config.regions) != (stored.data, stored.regions):
-                kind.require_same_data(folder, record)
+                learner_class.require_same_data(folder, record)
             say(f"{folder.path} has finished already.")
         else:
-            _train(kind(folder, request, record, optional))
+            learner = learner_class(folder)
+            learner.prepare(request, record, may_be_unused)
+            _train(learner)
     return folder.path
 
 

@@ -317,6 +317,11 @@ class ExtractorSpec(Declaration):
     former_defaults: dict[str, Any] = Field(
         {}, description="For each setting that was added later, the value that a stored run without it stands for."
     )
+    details: tuple[str, ...] = Field(
+        (),
+        description="The settings that change how closely it looks, and not what its features mean. A run that was "
+        "never trained takes stored regions with any values of these.",
+    )
 
 
 class RegionFormatSpec(Declaration):

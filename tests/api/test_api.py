@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from nmn_core import load_data, load_run, train
+from nmn_core.checks.data_check import check_data
 from nmn_schemas import NmnError
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -45,3 +46,11 @@ def test_mistakes_raise_the_users_error(tiny_run, tmp_path):
     for message, mistake in mistakes.items():
         with pytest.raises(NmnError, match=message):
             mistake()
+
+
+def test_opened_data_brings_its_settings_and_a_run_can_be_the_start(tiny_run, tmp_path):
+    data = load_data("demo", {"demo.images": 40, "demo.test_images": 8})
+    assert check_data(data)["splits"]["train"]["images"] == 40
+    tuned = train(tmp_path / "run", data=data, init=tiny_run, epochs=1)
+    assert tuned.images.trained == tiny_run.images.trained
+    assert tuned.answer([]) == [] and len(tuned.explain(questions="test-0-1")) == 1

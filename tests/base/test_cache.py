@@ -94,9 +94,9 @@ def test_a_plugins_helper_file_is_part_of_its_code(site, monkeypatch):
     assert (answers("True"), answers("False")) == ({"yes"}, {"no"})
 
 
-@pytest.mark.parametrize("name", ["rules.py", "tables/deep.json"])
+@pytest.mark.parametrize("name", ["rules.py", "tables/deep.safetensors"])
 def test_a_file_that_a_plugin_names_is_part_of_its_code(site, name):
-    code = 'def rule(): return __import__("rules"), Path(__file__).parent / "tables" / "deep.json"'
+    code = 'def rule(): return __import__("rules"), Path(__file__).parent / "tables" / "deep.safetensors"'
     module = 'ModuleSpec(name="Absent", inputs=["attention"], output="boolean", symbolic=rule)'
     (site.folder / "tables").mkdir()
 

@@ -11,6 +11,7 @@ import torch
 from PIL import Image, ImageOps
 
 from nmn_core import load_run, train
+from nmn_core.features.extraction import Extraction
 from nmn_core.kit import overlaps
 from nmn_plugins.extractors.open.built_in_words import read_built_in_words
 from nmn_plugins.models.open_nmn.encode_words import built_in_words
@@ -199,3 +200,13 @@ def test_training_teaches_a_new_name_and_keeps_the_rest(tmp_path, pictures):
     words.write_text('[names]\nbrew = ["lemonade"]')
     with pytest.raises(NmnError, match="words.toml have changed"):
         load_run(run.path).ask(PHOTO, program=program)
+
+
+def test_zero_shot_takes_stored_regions_of_other_detail_unless_told_otherwise(zero_shot):
+    def name_with(**settings):
+        return Extraction("open", settings, zero_shot.hardware).recipe.name
+
+    detailed = name_with(tiles=6, padding_stride=1, overview=True)
+    assert zero_shot.takes_regions_of(detailed)
+    assert not zero_shot.takes_regions_of(detailed.replace('"fingerprint":"', '"fingerprint":"0'))
+    assert not load_run("zero-shot", settings={"open.tiles": 1}).takes_regions_of(detailed)

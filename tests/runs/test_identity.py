@@ -176,4 +176,4 @@ class Signed(Encoder):
     assert "raise its `revision`" in nmn("eval", tmp_path / "run").err
     load_with(-1, 1)
     opened = nmn("eval", tmp_path / "run")
-    assert opened.code == 0 and "The code of 'signed' has been fixed since" in opened.err
+    assert opened.code == 0 and "The code of signed has been edited since" in opened.err

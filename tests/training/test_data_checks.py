@@ -10,10 +10,10 @@ import torchgen
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from conftest import ON_FOLDER, TINY, sets
-from nmn_core.api.run import load_run, train
+from nmn_core import load_run, score, train
 from nmn_core.network.answers import answers_for
 from nmn_core.runs.parser import Parser
-from nmn_schemas import Example, Vocabulary
+from nmn_schemas import Example, Vocabulary, parse_program
 from plugin_tools import plugin_text
 from programs import rewrite_lines
 
@@ -177,6 +177,24 @@ def test_every_operator_of_a_training_has_a_kernel_for_apples_gpus(tmp_path, mon
     assert {name for name in used & lacking if "cpu" not in name and "per_sample_weights" not in name} == set()
 
 
-def test_the_option_none_is_a_count_of_zero():
-    example = Example("1", "a", "How many dogs are there?", options=("three dogs", "one dog", "none"))
-    assert answers_for(Vocabulary(answers=["0", "1", "2", "3"]), example) == ["none", "one dog", "2", "three dogs"]
+@pytest.mark.parametrize(
+    ("program", "meant"),
+    [
+        ("Count(Select[dog])", {"3": "three dogs", "1": "one dog", "0": "no dogs"}),
+        ("Count(Select[dog])", {"1": "one", "3": "three", "0": "none"}),
+        ("AnswerLogic(Exist(Select[dog]))", {"no": "there isn't a dog", "yes": "there is a dog"}),
+    ],
+)
+def test_an_option_stands_for_an_answer_that_the_program_can_give(program, meant):
+    answers = ["no", "yes", "0", "1", "2", "3", "dog", "dogs"]
+    example = Example("1", "a", "Which?", parse_program(program), options=tuple(meant.values()))
+    assert answers_for(Vocabulary(answers=answers), example) == [meant.get(each, each) for each in answers]
+
+
+def test_score_tells_options_apart_by_their_order_and_tells_of_other_predictions(tmp_path):
+    record = {"id": "1", "image": "a", "question": "Which?", "options": ["red, blue", "blue, red"]}
+    (tmp_path / "test.questions.jsonl").write_text(json.dumps(record | {"answer": "blue, red"}))
+    predictions = [{"questionId": each, "prediction": "red, blue"} for each in "12"]
+    (path := tmp_path / "predicted.json").write_text(json.dumps(predictions))
+    scores = score(path, tmp_path, "test")
+    assert scores["accuracy"] == 0 and "1 of the 2 predictions are not for the split" in scores["note"]

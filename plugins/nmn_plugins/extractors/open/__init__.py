@@ -29,5 +29,6 @@ def nmn_register(register: Register) -> None:
             extractor=f"{__name__}.extractor:OpenExtractor",
             settings=OpenSettings,
             former_defaults=FORMER_DEFAULTS,
+            details=("regions", "tiles", "padding_stride", "overview"),
         )
     )
