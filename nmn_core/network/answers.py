@@ -53,8 +53,10 @@ def _option_places(answers: list[str], example: Example) -> dict[int, str]:
     held = [set(_phrases(option)) & places.keys() for option in options]
     if example.program and (pattern := registry().get(ModuleSpec, example.program[-1].module).answers):
         implied = [{"no", "0"} if _NEGATION.search(option) else {"yes"} for option in options]
-        pairs = zip(held, implied, strict=True)
-        held = [{key for key in (own | more) & places.keys() if re.fullmatch(pattern, key)} for own, more in pairs]
+        held = [
+            {key for key in (own | more) & places.keys() if re.fullmatch(pattern, key)} or own
+            for own, more in zip(held, implied, strict=True)
+        ]
     found = {}
     for at, option in enumerate(options):
         own = held[at].difference(*held[:at], *held[at + 1 :])

@@ -126,6 +126,7 @@ def test_a_read_only_run_can_be_fine_tuned(tiny_run, tmp_path):
 def test_a_stop_while_parsing_loses_one_block(nmn, demo_copy, tmp_path, monkeypatch):
     rewrite_lines(demo_copy / "train.questions.jsonl", lambda record: record | {"program": None, "objects": {}})
     (demo_copy / "train.scenes.jsonl").unlink()  # Checking those would parse a sample first.
+    monkeypatch.setenv("NMN_CACHE", str(tmp_path / "cache"))  # The shared one may have these questions parsed.
     monkeypatch.setattr("nmn_core.runs.parsed_questions.BLOCK", 100)
     blocks, parse = [], Parser.parse
 
@@ -145,7 +146,7 @@ def test_a_stop_while_parsing_loses_one_block(nmn, demo_copy, tmp_path, monkeypa
 
 def test_multiple_choice_chooses_among_the_options(tiny_run, demo_copy):
     def with_options(record):
-        wrong = "it is a star" if record["answer"] != "star" else "it is a ring"
+        wrong = "star" if record["answer"] != "star" else "it is a ring"
         return record | {"options": [record["answer"], wrong]}
 
     rewrite_lines(demo_copy / "test.questions.jsonl", with_options)
