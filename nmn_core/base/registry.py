@@ -4,7 +4,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cache
@@ -40,10 +40,14 @@ class Plugin:
         return f"{self.name!r} ({self.package or 'not from a package'})"
 
 
+_Declared = dict[tuple[str, str], tuple[Declaration, Plugin]]  # by kind and name
+
+
 class Registry:
     def __init__(self) -> None:
         self.plugins: dict[str, Plugin] = {}
-        self._declared: dict[tuple[str, str], tuple[Declaration, Plugin]] = {}
+        self._declared: _Declared = {}
+        self._set_aside: _Declared = {}  # those that have given way
         self.session = os.urandom(8).hex()  # stands in for the content of code that has no file
 
     def load_installed(self) -> None:
@@ -69,15 +73,7 @@ class Registry:
         """Adds all of a plugin or none of it."""
         if (other := self.plugins.get(plugin.name)) and other is not replaced:
             raise NmnError(f"Two plugins are called {plugin.name!r}: {other} and {plugin}. {_remedy(other, plugin)}")
-        declared = {key: entry for key, entry in self._declared.items() if entry[1] is not replaced}
-        for spec in plugin.declarations:
-            key = (spec.kind, spec.name.lower())
-            if key in declared:
-                raise NmnError(
-                    f"Plugins {declared[key][1]} and {plugin} both declare the {spec.kind} {spec.name!r}. "
-                    + _remedy(declared[key][1], plugin)
-                )
-            declared[key] = (spec, plugin)
+        declared, set_aside = _by_name([*(each for each in self.plugins.values() if each is not replaced), plugin])
         for body, bringer in [(spec, by) for spec, by in declared.values() if isinstance(spec, BodySpec)]:
             module, owner = declared.get((ModuleSpec.kind, body.module.lower()), (None, None))
             # Otherwise installing a package would change what every existing run computes.
@@ -86,7 +82,7 @@ class Registry:
                     f"{module.name} has a body for {body.model!r} from {owner}, and {bringer} brings another. "
                     f"Declare it as a module of its own, and choose it with --set replace.{module.name}=NAME."
                 )
-        self._declared, self.plugins[plugin.name] = declared, plugin
+        self._declared, self._set_aside, self.plugins[plugin.name] = declared, set_aside, plugin
 
     def plugin(self, name: str) -> Plugin:
         if found := self._plugin(name):
@@ -147,9 +143,20 @@ class Registry:
                 remedy = f"Load its file with `nmn --plugin {origin.plugin}.py ...`, or call `register_plugin`."
             raise NmnError(f"This needs the {origin.kind} {origin.name!r} of the plugin {origin.plugin!r}. {remedy}")
 
-    def recorded_modules(self, signatures: dict[str, str], record: Path) -> dict[str, ModuleSpec]:
-        """The modules that a run or parser was trained with, which must not have changed since."""
-        modules = {name: self.get(ModuleSpec, name) for name in signatures}
+    def set_aside(self, origin: Origin) -> Declaration | None:
+        """The declaration, if it has given way to another plugin's."""
+        entry = self._set_aside.get((origin.kind, origin.name.lower()))
+        return entry[0] if entry and entry[1].name == origin.plugin else None
+
+    def recorded_modules(
+        self, signatures: dict[str, str], record: Path, origins: Iterable[Origin] = ()
+    ) -> dict[str, ModuleSpec]:
+        """The modules that a run or parser was trained with, which must not have changed since.
+
+        Those among `origins` count also where they have given way.
+        """
+        aside = {spec.name: spec for spec in map(self.set_aside, origins) if isinstance(spec, ModuleSpec)}
+        modules = {name: aside.get(name) or self.get(ModuleSpec, name) for name in signatures}
         for name, spec in modules.items():
             if spec.signature != signatures[name]:
                 raise NmnError(
@@ -166,8 +173,40 @@ class Registry:
             # Runs store module names, which a plugin that is installed later must not capture.
             own = plugin and (module is None or self._declared[module.kind, module.name.lower()][1] is plugin)
             declared = plugin.declarations if plugin and own and not (module and module.name == name) else []
-            specs += [spec for spec in declared if isinstance(spec, ModuleSpec)] or [self.get(ModuleSpec, name)]
+            specs += [spec for spec in declared if spec is self.find(ModuleSpec, spec.name)] or [
+                self.get(ModuleSpec, name)
+            ]
         return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
+
+
+def _by_name(plugins: list[Plugin]) -> tuple[_Declared, _Declared]:
+    """The declarations that hold, and those that give way."""
+    declared: _Declared = {}
+    set_aside: _Declared = {}
+    entries = [(spec, plugin) for plugin in plugins for spec in plugin.declarations]
+    for spec, plugin in entries:
+        key = (spec.kind, spec.name.lower())
+        if key in declared and spec.gives_way == declared[key][0].gives_way:
+            raise NmnError(
+                f"Plugins {declared[key][1]} and {plugin} both declare the {spec.kind} {spec.name!r}. "
+                + _remedy(declared[key][1], plugin)
+            )
+        if key in declared:
+            holding, yielding = sorted([declared[key], (spec, plugin)], key=lambda entry: entry[0].gives_way)
+            declared[key], set_aside[key] = holding, yielding
+        else:
+            declared[key] = (spec, plugin)
+    for kind in (ModuleSpec, BodySpec):
+        for key, (spec, _) in list(declared.items()):
+            if spec.gives_way and isinstance(spec, kind) and not set_aside.keys().isdisjoint(_needs(spec)):
+                set_aside[key] = declared.pop(key)
+    return declared, set_aside
+
+
+def _needs(spec: ModuleSpec | BodySpec) -> list[tuple[str, str]]:
+    if isinstance(spec, BodySpec):
+        return [(ModuleSpec.kind, spec.module.lower())]
+    return [(ValueTypeSpec.kind, name.lower()) for name in (*spec.inputs, spec.output)]
 
 
 def _remedy(*rivals: Plugin) -> str:
@@ -251,3 +290,12 @@ def load(code: Code) -> Any:
         return pkgutil.resolve_name(code)
     except Exception as error:
         raise NmnError(f"A plugin's code {code!r} could not be imported. {_cause(error)}") from error
+
+
+def symbolic_body(spec: ModuleSpec) -> Callable[..., Any]:
+    """It takes a step's arguments as they are written, and hands on numbers as numbers."""
+    assert spec.symbolic
+    body, given = load(spec.symbolic), 1 + len(spec.inputs)
+    if not any(slot.number for slot in spec.slots):
+        return body
+    return lambda *values: body(*values[:given], *spec.read(values[given:]))

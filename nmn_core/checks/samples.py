@@ -49,7 +49,7 @@ def arguments(spec: ModuleSpec, draw: random.Random) -> tuple[str, ...]:
     """A word for each slot, and different ones where the slots allow it."""
     words: list[str] = []
     for slot in spec.slots:
-        known = slot.values or WORDS[slot.domain]
+        known = slot.values or slot.closed or (("1", "2") if slot.number else WORDS[slot.domain])
         words.append(draw.choice([word for word in known if word not in words] or known))
     return tuple(words)
 

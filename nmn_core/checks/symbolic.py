@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nmn_core.base.registry import load, registry
+from nmn_core.base.registry import registry, symbolic_body
 from nmn_core.checks import samples
 from nmn_core.checks.suite import Skipped, Suite, check, expect
 from nmn_core.network.blueprint import value_types
@@ -25,8 +25,7 @@ class SymbolicSuite(Suite):
         "type's truth (a frozenset of the scene's objects, a bool, a str), or None where the scene does not settle it.",
     )
     def returns_the_declared_type(self) -> None:
-        assert self.spec.symbolic
-        body, output = load(self.spec.symbolic), registry().get(ValueTypeSpec, self.spec.output)
+        body, output = symbolic_body(self.spec), registry().get(ValueTypeSpec, self.spec.output)
         handler = value_types([output.name], self.config)[output.name]
         # The teacher runs a module over few-valued inputs backwards from the answer, where there may be no scene.
         sceneless = self.spec.inputs and all(registry().get(ValueTypeSpec, name).choices for name in self.spec.inputs)
@@ -72,5 +71,4 @@ def _truth(kind: ValueTypeSpec, scene: Scene, draw: random.Random, depth: int) -
         return None
     maker = draw.choice(makers)
     given = _call(maker, scene, draw, depth - 1)
-    assert maker.symbolic
-    return None if given is None else load(maker.symbolic)(scene, *given)
+    return None if given is None else symbolic_body(maker)(scene, *given)

@@ -254,7 +254,7 @@ def _is_our_output(folder: Path) -> bool:
 
 def _converted(spec: OperationSpec, modules: dict[str, ModuleSpec], builder: ProgramBuilder, *given: Any) -> int:
     """Runs a plugin's converter. It may refuse a record with `NmnError`; any other failure is its own."""
-    check_program(tuple(builder.steps), modules, final=())
+    check_program(tuple(builder.steps), modules, final=(), noisy=True)
     try:
         last = load(spec.convert)(builder, *given)
     except NmnError:
@@ -264,7 +264,7 @@ def _converted(spec: OperationSpec, modules: dict[str, ModuleSpec], builder: Pro
     try:
         if not isinstance(last, int):
             raise NmnError(f"It returned {last!r}, and must return what `builder.add` gave for its last step.")
-        check_program(tuple(builder.steps), modules, final=())
+        check_program(tuple(builder.steps), modules, final=(), noisy=True)
     except NmnError as error:
         raise plugin_fault(spec, error) from error
     return last

@@ -158,7 +158,7 @@ class Dataset(ABC):
         if len(example.question) > MAX_QUESTION_CHARACTERS:
             raise NmnError(f"a question may have {MAX_QUESTION_CHARACTERS:,} characters, not {len(example.question):,}")
         if example.program is not None:
-            example.program = check_program(example.program, self.installed, self._final_types)
+            example.program = check_program(example.program, self.installed, self._final_types, self.options.noisy)
         if example.answer is not None:
             example.answer = self._checked_answer(example, bare_answer(example.answer))
         example.options = tuple(map(bare_answer, example.options))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nmn_core.base.registry import load, registry
+from nmn_core.base.registry import registry, symbolic_body
 from nmn_core.base.seeds import seed_for, text_hash
 from nmn_core.data.wording import SceneWords, as_question, fill_phrase, words_of
 from nmn_schemas import Example, ModuleSpec, ProgramBuilder, Scene, SceneObject, Slot, ValueTypeSpec
@@ -52,7 +52,7 @@ class Synthesizer:
     ) -> None:
         """Wrong alternatives are drawn from the words of `scenes`. With `using`, every question uses that module."""
         specs = [spec for spec in modules.values() if spec.symbolic]
-        self.bodies = {spec.name: load(spec.symbolic) for spec in specs if spec.symbolic}
+        self.bodies = {spec.name: symbolic_body(spec) for spec in specs}
         self.sets = {name for name, spec in registry().all(ValueTypeSpec).items() if spec.holds_objects}
         self.final = set(registry().final_types())
         self.nouns = [spec for spec in specs if spec.output in self.sets]
@@ -241,7 +241,7 @@ class Synthesizer:
         return tuple(words)
 
     def _draw(self, slot: Slot, objects: Sequence[SceneObject], rival: str | None, has_inputs: bool) -> str | None:
-        candidates = slot.values or self._candidates(slot, objects, rival, has_inputs)
+        candidates = slot.values or slot.closed or self._candidates(slot, objects, rival, has_inputs)
         return self.random.choice(candidates) if candidates else None
 
     def _candidates(self, slot: Slot, objects: Sequence[SceneObject], rival: str | None, has_inputs: bool) -> list[str]:

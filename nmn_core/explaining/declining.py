@@ -6,7 +6,7 @@ import torch
 
 from nmn_core.data.wording import phrases_of
 from nmn_core.explaining.trace_data import TraceData
-from nmn_core.network.answers import answers_for
+from nmn_core.network.answers import answers_for, earlier_options
 from nmn_core.network.modular import ModularModel
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.unsaid_words import FUNCTION_WORDS
@@ -21,15 +21,21 @@ def beyond_the_run(run: FrozenRun, example: Example) -> str | None:
         return _unknown_token(run, example.question)
     last = example.program[-1]
     spec, answers = run.model.blueprint.modules[last.module], answers_for(run.vocabulary, example)
-    for word in (word for step in example.program for word in step.arguments):
+    modules = run.model.blueprint.modules
+    worded = [
+        (step, slot, word)
+        for step in example.program
+        for slot, word in zip(modules[step.module].slots, step.arguments, strict=True)
+        if not slot.number
+    ]
+    for _, _, word in worded:
         if not _knows(run, word):
             return f"this run has never met the word {word!r}. {suggest(word, run.vocabulary.words)}".rstrip(" .")
-    for step in example.program if _has_own_words_alone(run) else ():
-        for slot, word in zip(run.model.blueprint.modules[step.module].slots, step.arguments, strict=True):
-            met_as = [domain for domain, words in run.vocabulary.domains.items() if word in words]
-            if met_as and slot.domain not in met_as:
-                return f"this run has never met {word!r} as the {slot.name} of a step such as {step.module}"
-    for option in spec.option_answers(last.arguments):
+    for step, slot, word in worded if _has_own_words_alone(run) else ():
+        met_as = [domain for domain, words in run.vocabulary.domains.items() if word in words]
+        if met_as and slot.domain not in met_as:
+            return f"this run has never met {word!r} as the {slot.name} of a step such as {step.module}"
+    for option in [*earlier_options(example.program), *spec.option_answers(last.arguments)]:
         if option not in answers:
             return f"{option!r} is not among this run's answers, so it could never be chosen"
     if spec.answers and not any(re.fullmatch(spec.answers, each) for each in answers):

@@ -40,7 +40,16 @@ def _with_program_options(vocabulary: Vocabulary, program: Program | None) -> li
     for place, option in zip(places, spec.option_answers(program[-1].arguments), strict=True):
         if option not in vocabulary.answers:
             answers[place] = option
+    lacking = (option for option in earlier_options(program) if option not in vocabulary.answers)
+    for place, option in zip(vocabulary.reserved, lacking, strict=False):
+        answers[place] = option
     return answers
+
+
+def earlier_options(program: Program) -> list[str]:
+    """Those that steps before the last one offer, as in a choice among many."""
+    specs = [registry().get(ModuleSpec, step.module) for step in program[:-1]]
+    return [word for step, spec in zip(program, specs, strict=False) for word in spec.option_answers(step.arguments)]
 
 
 def _option_places(answers: list[str], example: Example) -> dict[int, str]:

@@ -58,6 +58,7 @@ class Batch:
     schedule: Schedule | None = None
     words: Tensor | None = None  # (arguments,) indices into the run's words, or -1
     options: Tensor | None = None  # (arguments,) the answer that an option stands for, or -1
+    constants: Tensor | None = None  # (arguments,) a number, or a word's place among those of a closed slot
     regions: RegionBatch | None = None
     text: TextBatch | None = None
     pixels: Tensor | None = None  # (questions, 3, height, width) uint8

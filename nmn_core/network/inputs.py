@@ -1,6 +1,7 @@
 """Turns rows of a table of questions into a batch of what the model reads."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from nmn_core.base.arrays import Arrays
 from nmn_core.base.cache import Entry
 from nmn_core.base.cache_keys import core_entry
+from nmn_core.base.registry import registry
 from nmn_core.data.pictures import required_picture
 from nmn_core.data.questions import Questions, Steps
 from nmn_core.data.regions import RegionSource
@@ -21,7 +23,7 @@ from nmn_core.features.feature_store import REVISION, ImageStore, TextStore, fro
 from nmn_core.features.features import Features
 from nmn_core.network.batch import Batch, RegionBatch, Repeats, TextBatch
 from nmn_core.network.schedule import make_schedule
-from nmn_schemas import ModuleSpec, NmnError, Vocabulary, question_tokens
+from nmn_schemas import ModuleSpec, NmnError, Slot, Vocabulary, question_tokens
 
 MAPS_PER_BLOCK = 32
 MOSTLY_DISTINCT = 0.6  # images per question in a batch, above which sharing their features does not pay
@@ -103,6 +105,13 @@ class Inputs:
             for place, slot in enumerate(spec.slots)
             if slot.answer
         ]
+        self._constant_slots = [
+            (module, place, np.array([_constant(slot, word) for word in questions.words], np.float32))
+            for module, spec in enumerate(self._specs)
+            for place, slot in enumerate(spec.slots)
+            if slot.number or slot.closed
+        ]
+        self._ends = np.array([spec.output in registry().final_types() for spec in self._specs])
 
     @property
     def image_features(self) -> np.ndarray | None:
@@ -117,6 +126,7 @@ class Inputs:
         if "program" in self.input_spec.reads:
             batch.schedule = make_schedule(steps, self._specs)
             batch.words, batch.options = torch.from_numpy(self._words[arguments]), self._options(steps, arguments)
+            batch.constants = self._constants(steps)
         if "tokens" in self.input_spec.reads:
             batch.tokens = self._tokens(rows)
         stores = self._stores
@@ -175,13 +185,40 @@ class Inputs:
             options[chosen, place] = answers[steps.arguments[chosen, place]]
         if reserved := self.input_spec.vocabulary.reserved:
             options = np.where(options < 0, reserved, options)
+            for step, place, turn in self._earlier_options(steps):
+                options[step, place] = reserved[turn] if turn < len(reserved) else -1
         return torch.from_numpy(options[present])
+
+    def _earlier_options(self, steps: Steps) -> Iterator[tuple[int, int, int]]:
+        """Options before a program's last step, each with how many that the run lacks come before it in its program."""
+        asks = np.array([any(slot.option for slot in spec.slots) for spec in self._specs]) & ~self._ends
+        questions = np.repeat(np.arange(len(steps.counts)), steps.counts)
+        lacking: Counter[int] = Counter()
+        for step in np.flatnonzero(asks[steps.modules]).tolist():
+            for place, slot in enumerate(self._specs[steps.modules[step]].slots):
+                if slot.option and self._answers[steps.arguments[step, place]] < 0:
+                    yield step, place, lacking[questions[step]]
+                    lacking[questions[step]] += 1
+
+    def _constants(self, steps: Steps) -> torch.Tensor:
+        constants = np.zeros(steps.arguments.shape, np.float32)
+        for module, place, of_words in self._constant_slots:
+            chosen = steps.modules == module
+            constants[chosen, place] = of_words[steps.arguments[chosen, place]]
+        return torch.from_numpy(constants[steps.arguments >= 0])
 
     def _tokens(self, rows: np.ndarray) -> torch.Tensor:
         texts = [question_tokens(self.questions[row].question) for row in rows]
         longest = max(map(len, texts))
         known = self.input_spec.tokens
         return torch.tensor([[known.get(word, 1) for word in text] + [0] * (longest - len(text)) for text in texts])
+
+
+def _constant(slot: Slot, word: str) -> float:
+    """Zero for a word that the slot does not take, which only other slots of the table can have."""
+    if slot.objection(word):
+        return 0
+    return float(word) if slot.number else slot.closed.index(word)
 
 
 def store_entries(questions: Questions, image_source: ImageSource, input_spec: InputSpec) -> list[Entry]:

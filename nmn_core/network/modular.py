@@ -70,6 +70,15 @@ class Call:
         assert self.batch.options is not None
         return self.batch.options[self.argument(*slots)]
 
+    def number(self, slot: str) -> Tensor:
+        """(calls,) the numbers in a slot that holds one."""
+        assert self.batch.constants is not None
+        return self.batch.constants[self.argument(slot)]
+
+    def choice(self, slot: str) -> Tensor:
+        """(calls,) the places of a closed slot's words in its `closed`."""
+        return self.number(slot).long()
+
     @cached_property
     def mask(self) -> Tensor:
         """(calls, regions), false at padding."""

@@ -15,8 +15,8 @@ from nmn_schemas import ParserSpec
 
 
 def parser_blueprint(folder: ParserFolder, record: ParserRecord, hardware: Hardware) -> ParserBlueprint:
-    registry().require(record.origins)
-    modules = registry().recorded_modules(record.modules, folder.record)
+    registry().require(origin for origin in record.origins if not registry().set_aside(origin))
+    modules = registry().recorded_modules(record.modules, folder.record, record.origins)
     settings = settings_of(registry().get(ParserSpec, record.parser), record.config)
     result = next(name for name in registry().final_types() if any(spec.output == name for spec in modules.values()))
     return ParserBlueprint(record.config, settings, Grammar(modules, record.max_steps, result), folder.own, hardware)

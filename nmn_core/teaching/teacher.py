@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from nmn_core.base.registry import load, registry
+from nmn_core.base.registry import registry, symbolic_body
 from nmn_schemas import Example, ModuleSpec, Program, Scene, ValueTypeSpec
 
 
@@ -17,7 +17,7 @@ class StepTruths(NamedTuple):
 class Teacher:
     def __init__(self, modules: Mapping[str, ModuleSpec]) -> None:
         self.modules = modules
-        self.bodies = {name: load(spec.symbolic) for name, spec in modules.items() if spec.symbolic}
+        self.bodies = {name: symbolic_body(spec) for name, spec in modules.items() if spec.symbolic}
         self.choices = {name: registry().get(ValueTypeSpec, spec.output).choices for name, spec in modules.items()}
 
     def teach(self, example: Example, scene: Scene | None, weak: bool = False) -> StepTruths:

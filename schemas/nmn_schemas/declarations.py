@@ -1,5 +1,6 @@
 """What a plugin declares. Code that needs torch is named as "package.module:Name", and imported when first used."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from string import Formatter
@@ -12,6 +13,7 @@ from nmn_schemas.limits import MAX_INPUTS, MAX_SLOTS
 Code = str | Callable[..., Any]
 Domain = Literal["name", "attribute", "attribute type", "relation", "word"]
 DOMAINS: tuple[Domain, ...] = get_args(Domain)
+_NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]{1,9})?")
 Reads = Literal["program", "regions", "text", "pixels", "tokens"]
 
 
@@ -44,6 +46,12 @@ class Declaration(BaseModel):
         "Stored runs then open with a note, and stopped runs resume.",
     )
 
+    gives_way: bool = Field(
+        False,
+        description="Whether another plugin may take its name. It is then left out, with whatever else gives way and "
+        "depends on it. Without this, two declarations of one name are an error.",
+    )
+
     @property
     def code(self) -> dict[str, Code]:
         """Its fields that name code, as far as they are filled in."""
@@ -74,6 +82,18 @@ class Slot(BaseModel):
     answer: Callable[[str], str] | None = Field(
         None, description="A function from an option to its answer, where the two differ."
     )
+    number: bool = Field(False, description="Whether it holds a number, which both bodies then get as a number.")
+    closed: tuple[str, ...] = Field((), description="The only words that it takes, if it refuses all others.")
+
+    def objection(self, argument: str) -> str | None:
+        """What the slot takes, if not this argument."""
+        if self.number and not _NUMBER.fullmatch(argument):
+            return "a number in digits"
+        return f"one of {', '.join(self.closed)}" if self.closed and argument not in self.closed else None
+
+    def read(self, argument: str) -> str | float:
+        """The argument as a symbolic body gets it."""
+        return (float if "." in argument else int)(argument) if self.number else argument
 
 
 class ModuleSpec(Declaration):
@@ -130,6 +150,10 @@ class ModuleSpec(Declaration):
         """The answers that a step with these arguments chooses between, if it has options."""
         pairs = zip(self.slots, arguments, strict=True)
         return [slot.answer(word) if slot.answer else word for slot, word in pairs if slot.option]
+
+    def read(self, arguments: Sequence[str]) -> Sequence[str | float]:
+        """A step's arguments as the symbolic body gets them."""
+        return [slot.read(word) for slot, word in zip(self.slots, arguments, strict=True)]
 
     def __getstate__(self) -> dict[Any, Any]:
         """Loader workers need the signature alone, and a spawned one could not import a file's or a notebook's code."""

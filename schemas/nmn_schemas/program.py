@@ -71,8 +71,13 @@ def _visit(index: int, steps: Sequence[Step], ordered: list[Step], places: dict[
     return places[index]
 
 
-def check_program(program: Program, modules: Mapping[str, ModuleSpec], final: Collection[str] = ("answer",)) -> Program:
-    """Type-checks a program, and returns it with module names spelt as declared. It must end in a `final` type."""
+def check_program(
+    program: Program, modules: Mapping[str, ModuleSpec], final: Collection[str] = ("answer",), noisy: bool = False
+) -> Program:
+    """Type-checks a program, and returns it with module names spelt as declared. It must end in a `final` type.
+
+    A `noisy` dataset may have stray words in closed slots.
+    """
     checked: list[Step] = []
     outputs: list[str] = []
     for step in program:
@@ -82,9 +87,11 @@ def check_program(program: Program, modules: Mapping[str, ModuleSpec], final: Co
                 f"{spec.name} got {len(step.arguments)} argument(s) and {len(step.inputs)} input(s); "
                 f"write it as {spec.signature}"
             )
-        for argument in step.arguments:
+        for slot, argument in zip(spec.slots, step.arguments, strict=True):
             if not 0 < len(argument) <= MAX_ARGUMENT_CHARACTERS:
                 raise NmnError(f"an argument of {spec.name} must have 1 to {MAX_ARGUMENT_CHARACTERS} characters")
+            if (slot.number or slot.closed and not noisy) and (wanted := slot.objection(argument)):
+                raise NmnError(f"the {slot.name} of {spec.name} must be {wanted}, and not {argument!r}")
         for source, wanted in zip(step.inputs, spec.inputs, strict=True):
             if not 0 <= source < len(outputs):
                 raise NmnError(f"{spec.name} takes step {source}, which does not come before it")

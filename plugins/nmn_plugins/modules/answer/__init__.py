@@ -5,7 +5,7 @@ from typing import Any
 
 from nmn_core import Register, hookimpl
 from nmn_plugins.modules.answer.symbolic import relation_answer
-from nmn_plugins.modules.attention.declaring import ONE, SIDES, TWO, TYPE, declare
+from nmn_plugins.modules.attention.declaring import ONE, POSITIONS, SIDES, TWO, TYPE, declare
 from nmn_schemas import Slot, ValueTypeSpec
 
 nmn_interface = 1
@@ -18,6 +18,7 @@ def options(**fields: Any) -> tuple[Slot, Slot]:
     return Slot(name="first", option=True, **fields), Slot(name="second", option=True, **fields)
 
 
+AXES = ("horizontal", "vertical")
 WORDS = "(?!(yes|no|nan)$).+"  # pandas writes a missing answer as "nan"
 
 
@@ -31,7 +32,7 @@ def nmn_register(register: Register) -> None:
         Slot(name="first", domain="name", option=True, names_input=0),
         Slot(name="second", domain="name", option=True, names_input=1),
     )
-    axis = Slot(name="axis", domain="word", values=("horizontal", "vertical"))
+    axis = Slot(name="axis", domain="word", values=AXES, closed=AXES)
     register(
         ValueTypeSpec(
             name="answer",
@@ -56,7 +57,7 @@ def nmn_register(register: Register) -> None:
             "ChoosePos",
             "Which of two parts of the image the input is in.",
             "is the {0} on the {first} or the {second}",
-            slots=options(domain="word", values=SIDES),
+            slots=options(domain="word", values=SIDES, closed=POSITIONS),
         ),
         binary(
             "ChooseRel",
@@ -86,7 +87,7 @@ def nmn_register(register: Register) -> None:
             "The side of the image that the input is on.",
             "what is the {axis} position of the {0}",
             slots=(axis,),
-            answers="|".join([*SIDES, "middle", "center"]),
+            answers="|".join(POSITIONS),
         ),
         module("Count", "The number of objects.", "how many times does a {0} appear", inputs=ONE, answers=r"\d+"),
         module("AnswerLogic", "A boolean as yes or no.", "{0}", inputs=("boolean",), answers="yes|no"),

@@ -9,7 +9,8 @@ TWO = ("attention", "attention")
 SIDES = ("left", "right", "top", "bottom")
 ATTRIBUTE = Slot(name="attribute", domain="attribute")
 TYPE = Slot(name="type", domain="attribute type")
-POSITION = Slot(name="position", domain="word", values=SIDES)
+POSITIONS = (*SIDES, "middle", "center")
+POSITION = Slot(name="position", domain="word", values=SIDES, closed=POSITIONS)
 RELATION = Slot(name="relation", domain="relation")
 
 
