@@ -1,9 +1,10 @@
 """Modules for what people ask beyond GQA: numbers, negation, "all", rankings and choices among many."""
 
+from numbers import Real
 from typing import Any
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import ModuleSpec, Slot
+from nmn_schemas import ModuleSpec, Slot, ValueTypeSpec
 
 nmn_interface = 1
 ONE, TWO = ("attention",), ("attention", "attention")
@@ -29,6 +30,11 @@ def _module(name: str, output: str, summary: str, phrase: str, **fields: Any) ->
     return ModuleSpec(name=name, output=output, summary=summary, phrase=phrase, gives_way=True, **fields)
 
 
+def _value_type(name: str, summary: str, truth: type) -> ValueTypeSpec:
+    handler = f"{__name__}.values:{name.title()}"
+    return ValueTypeSpec(name=name, summary=summary, handler=handler, truth=truth, gives_way=True)
+
+
 @hookimpl
 def nmn_register(register: Register) -> None:
     value = Slot(name="value", domain="word", number=True, values=("1", "2", "3", "4"))
@@ -36,6 +42,8 @@ def nmn_register(register: Register) -> None:
     comparative = Slot(name="comparative", domain="word", closed=tuple(DEGREES.values()))
     option = Slot(name="option", domain="attribute", option=True)
     register(
+        _value_type("number", "A distribution over numbers.", Real),
+        _value_type("choice", "Options, each with its probability of holding.", tuple),
         _module("Number", "number", "The number as it is written.", "{value}", slots=(value,)),
         _module("Quantity", "number", "How many objects the input holds.", "the count of every {0}", inputs=ONE),
         _module("MoreThan", "boolean", "Whether the first number is greater.", "is {0} more than {1}", inputs=NUMBERS),
