@@ -15,8 +15,9 @@ BODIES = {
     ),
     f"{__name__}.answering": (
         *("QueryName", "QueryAttr", "QueryPos", "ChooseName", "ChooseAttr", "ChoosePos"),
-        *("ChooseRel", "Compare", "Common", "Count"),
+        *("ChooseRel", "Compare", "Common"),
     ),
+    f"{__name__}.counting": ("Count",),
 }
 
 

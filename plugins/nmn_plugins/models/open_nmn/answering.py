@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import logit
-from nmn_core.kit import EPSILON, FAVOUR, NEVER, OPTIONS, NearestNumber, expected, favour
+from nmn_core.kit import EPSILON, FAVOUR, NEVER, OPTIONS, expected, favour
 from nmn_plugins.models.open_nmn.answers import Recall
 from nmn_plugins.models.open_nmn.call import OpenCall
 from nmn_plugins.models.open_nmn.descriptions import ANCHOR, ASKED, NAME, OBJECT_OF, SUBJECT_OF
 from nmn_plugins.models.open_nmn.geometry import AREA, areas
-from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, ClearMembers, Evidence, WordTerm
+from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, Evidence, WordTerm
 from nmn_plugins.models.open_nmn.parts import OpenParts
 from nmn_plugins.models.open_nmn.percepts import ENCODER_WEIGHT, pretrained_scores
 
@@ -188,14 +188,3 @@ class Common(nn.Module):
         agreements = [expected(second, expected(first, call.agreeing(call.spelled(each)))) for each in COMMON_TYPES]
         scores = self.evidence(agreement=torch.stack(agreements, dim=1)) + self.bias
         return torch.where(self.spelling.any(dim=0), scores @ self.spelling.float(), NEVER)
-
-
-class Count(NearestNumber):
-    """The count of `nmn`, over the attention's clear members"""
-
-    def __init__(self, parts: OpenParts) -> None:
-        super().__init__(parts)
-        self.members = parts.shared("members", ClearMembers)
-
-    def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
-        return super().number(boxes, self.members(boxes, attention))

@@ -6,9 +6,10 @@ from torch import Tensor, nn
 from nmn_core import Exact, FixedBody, logit
 from nmn_core.kit import Maximum, Minimum, Product, StrongestMember, YesOrNo, calculus
 from nmn_plugins.models.open_nmn.call import OpenCall
+from nmn_plugins.models.open_nmn.counting import ClearMembers
 from nmn_plugins.models.open_nmn.descriptions import ANCHOR, NAME, ROLES
 from nmn_plugins.models.open_nmn.geometry import areas
-from nmn_plugins.models.open_nmn.layers import ClearMembers, Evidence, WordTerm
+from nmn_plugins.models.open_nmn.layers import Evidence, WordTerm
 from nmn_plugins.models.open_nmn.parts import OpenParts
 
 DOUBT = 0.01  # no judgement of a photograph is surer than this

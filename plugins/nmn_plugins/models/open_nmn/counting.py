@@ -1,0 +1,41 @@
+"""How objects are counted, where a detector gives several boxes for one and faint boxes for none."""
+
+import torch
+from torch import Tensor, nn
+
+from nmn_core import Parts, logit
+from nmn_core.kit import NearestNumber
+from nmn_plugins.models.open_nmn.geometry import containment
+
+NESTED = 0.8  # the share of a box that lies in another
+SHARPNESS = 4
+
+
+class ClearMembers(nn.Module):
+    """An attention with one region per object: those nearly as sure as the best, and not nested with a surer one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sure = nn.Parameter(torch.tensor(0.3))  # the logit that a region needs beside a sure one
+        self.doubtful = nn.Parameter(torch.tensor(-0.7))  # the logit that the best one needs
+        self.reach = nn.Parameter(torch.tensor(2.0))  # how far below the best one a region may be
+
+    def forward(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        logits = logit(attention)
+        best = logits.amax(dim=1, keepdim=True)
+        bar = torch.maximum(best - self.reach, (best + self.doubtful).maximum(self.doubtful).minimum(self.sure))
+        members = (SHARPNESS * (logits - bar)).sigmoid()
+        inside = containment(boxes) > NESTED
+        outdone = (inside | inside.mT) & (logits[:, :, None] < logits[:, None])
+        return members * (1 - (outdone * members[:, None]).amax(dim=2))
+
+
+class Count(NearestNumber):
+    """The count of `nmn`, over the attention's clear members"""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.members = parts.shared("members", ClearMembers)
+
+    def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        return super().number(boxes, self.members(boxes, attention))
