@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from nmn_core.kit.geometry import POSITION_SIZE, Place, positions
     from nmn_core.network.batch import Batch, RegionBatch
     from nmn_core.network.blueprint import Blueprint
+    from nmn_core.network.calibration import Calibration
     from nmn_core.network.executor import Trace
     from nmn_core.network.forcing_schedule import ForcingSchedule
     from nmn_core.network.inputs import Inputs

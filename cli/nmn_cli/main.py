@@ -11,7 +11,21 @@ from typing import Annotated, Any, cast
 import typer
 from typer.core import TyperGroup
 
-from nmn_cli import ablate, cache, compare, data, evaluate, explain, features, modules, parser, plugins, settings, train
+from nmn_cli import (
+    ablate,
+    ask,
+    cache,
+    compare,
+    data,
+    evaluate,
+    explain,
+    features,
+    modules,
+    parser,
+    plugins,
+    settings,
+    train,
+)
 from nmn_cli.output import group
 from nmn_core import registry
 from nmn_core.kit import build_command, examples, tune_process
@@ -45,6 +59,7 @@ app = group(
 app.add_typer(train.app)
 app.add_typer(evaluate.app)
 app.add_typer(explain.app)
+app.add_typer(ask.app)
 app.add_typer(compare.app)
 app.add_typer(ablate.app)
 app.add_typer(modules.app, name="modules")

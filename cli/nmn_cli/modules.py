@@ -59,9 +59,8 @@ def show(
         return
     print(f"{spec.signature}\n{spec.summary}\n")
     for slot in spec.slots:
-        print(
-            f"Argument {slot.name}: {'a number' if slot.number else ', '.join(slot.closed or slot.values) or slot.domain}{', an option' if slot.option else ''}"
-        )
+        takes = "a number" if slot.number else ", ".join(slot.closed or slot.values) or slot.domain
+        print(f"Argument {slot.name}: {takes}{', an option' if slot.option else ''}")
     print(f"Reads as: {spec.phrase or 'nothing declared'}")
     print(f"Plugin: {module['plugin']}")
     print(f"Neural bodies for: {', '.join(module['models']) or 'no model'}")

@@ -70,3 +70,6 @@ def opened_run(
 def data_settings(assignments: list[str] | None, **given: Any) -> dict[str, Any]:
 
     return kit.data_request(requested(None, assignments, **given))
+
+
+OverwriteTrace = Annotated[bool, Option("--overwrite", help="Replace an --out file that is not an earlier trace.")]

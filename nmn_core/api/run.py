@@ -15,9 +15,11 @@ from nmn_core.base.registry import registry
 from nmn_core.base.settings import Flat, build_config, flatten
 from nmn_core.data.data import Data, as_request
 from nmn_core.data.questions import Questions
-from nmn_core.explaining.asking import ask, data_image, inspect_example, program_example
+from nmn_core.explaining.asked_images import data_image
+from nmn_core.explaining.asking import ask, inspect_example, program_example
 from nmn_core.explaining.declining import impossible_answer
-from nmn_core.explaining.explanation import Explanation, explain
+from nmn_core.explaining.endings import FIND, VERIFY, Task, end_after
+from nmn_core.explaining.explanation import Explanation, ask_each, explain
 from nmn_core.explaining.inspection import Forced, Inspection
 from nmn_core.features.feature_store import IMAGES_PER_BLOCK
 from nmn_core.network.batch import Batch
@@ -109,9 +111,11 @@ class Run(FrozenRun):
         force: Forced | None = None,
     ) -> Inspection:
         """Runs one program on one image of the data, whatever its steps find, and returns every step's value."""
-        example = program_example(program, image, question)
+        example, length = program_example(self, program, image, question)
         seen = inspect_example(self, example, data_image(self, self._opened(data), image), force)
         seen.decline(impossible_answer(self, seen))
+        if length:
+            end_after(seen, length)
         return seen
 
     def ask(
@@ -123,10 +127,41 @@ class Run(FrozenRun):
         data: Source = None,
         boxes: str | Path | None = None,
         force: Forced | None = None,
-    ) -> Inspection:
-        """Answers one question, or declines to. `image` is an id, a file, a PIL image, an array or a file's bytes."""
-        return ask(
-            self, image, question, program, parser, lambda: self._opened(data), Path(boxes) if boxes else None, force
+    ) -> Any:
+        """Answers one question, or declines to. `image` is an id, a file, a PIL image, an array or a file's bytes.
+
+        It returns an `Inspection`. For a folder, it returns an `Explanation` that has one for each picture.
+        """
+        return self._asked(None, image, question, parser, program, data, boxes, force)
+
+    def find(self, image: Any, phrase: str | None = None, **options: Any) -> Any:
+        """The boxes that fit a phrase, in the result's `found`. The rest is as for `ask`."""
+        return self._asked(FIND, image, phrase, **options)
+
+    def verify(self, image: Any, statement: str | None = None, **options: Any) -> Any:
+        """Whether a statement holds. The result's `failing` has the parts that do not. The rest is as for `ask`."""
+        return self._asked(VERIFY, image, statement, **options)
+
+    def _asked(
+        self,
+        task: Task | None,
+        image: Any,
+        text: str | None,
+        parser: Parser | str | Path | None = None,
+        program: Program | str | None = None,
+        data: Source = None,
+        boxes: str | Path | None = None,
+        force: Forced | None = None,
+    ) -> Inspection | Explanation:
+        box_file = Path(boxes) if boxes else None
+        if not isinstance(image, str | Path) or not str(image).strip() or not Path(image).is_dir():
+            return ask(self, image, text, program, parser, lambda: self._opened(data), box_file, force, task)
+        opened = self._parser(parser)
+        return ask_each(
+            self,
+            Path(image),
+            box_file,
+            lambda path: ask(self, path, text, program, opened, self.data, box_file, force, task),
         )
 
     def explain(self, split: str | None = None, data: Source = None, **options: Any) -> Explanation:

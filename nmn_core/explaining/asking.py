@@ -2,28 +2,26 @@
 
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from nmn_core.base.registry import registry
-from nmn_core.data.box_files import BoxFile
 from nmn_core.data.data import Data
-from nmn_core.data.pictures import StoredPicture, given_picture, image_id, open_picture
 from nmn_core.data.questions import Questions
-from nmn_core.data.regions import OneImage
 from nmn_core.data.wording import as_question, phrases_of
-from nmn_core.explaining.declining import beyond_the_run, impossible_answer, missing_object
+from nmn_core.explaining.asked_images import image_to_ask_about
+from nmn_core.explaining.declining import beyond_the_run, impossible_answer, mere_guess, missing_object
+from nmn_core.explaining.endings import FIND, Task, as_yes_or_no, end_after, own_length, truth_of
 from nmn_core.explaining.inspection import Forced, Inspection, illustrate, inspect_rows, intervened
-from nmn_core.features.extraction import Extraction
 from nmn_core.network.inputs import ImageSource
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
-from nmn_core.runs.parsed_questions import lacking_modules
+from nmn_core.runs.parsed_questions import lacking_modules, refusal
 from nmn_core.runs.parser import Parser, checked_question
 from nmn_core.runs.parser_loading import opened_parser
-from nmn_schemas import Example, ModuleSpec, NmnError, Program, parse_program
+from nmn_schemas import Example, ModuleSpec, NmnError, Program, ValueTypeSpec, parse_program
 from nmn_schemas.errors import sentence
 from nmn_schemas.program import check_program, sorted_options
 
@@ -37,32 +35,38 @@ def ask(
     data: Callable[[], Data],
     boxes: Path | None = None,
     force: Forced | None = None,
+    task: Task | None = None,
 ) -> Inspection:
-    """A text `image` is a picture file if there is one, or else an id. The data is opened only for an id."""
+    """With a `task`, the `question` is its phrase or statement."""
     if program is not None and parser is not None:
         raise NmnError("Give --parser or --program, not both: a program skips the parser.")
-    if question is None and (program is None or "program" not in run.spec.reads):
-        raise NmnError('Give a question after the image, such as "What color is the cup?", or a --program.')
-    if "program" not in run.spec.reads and (program is not None or parser is not None):
-        raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no program. Leave out --parser and --program.")
+    if "program" not in run.spec.reads and (task or program is not None or parser is not None):
+        remedy = "Ask it a question with `nmn ask`" if task else "Leave out --parser and --program"
+        raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no program. {remedy}.")
+    if question is None and program is None:
+        noun, example = (task.noun, task.example) if task else ("question", "What color is the cup?")
+        raise NmnError(f'Give a {noun} after the image, such as "{example}", or a --program.')
     text = None if question is None else checked_question(question).capitalize()
-    is_text = isinstance(image, str | int | Path)
-    path = Path(str(image)) if is_text and Path(str(image)).is_file() else None
-    if boxes and path is None:
-        raise NmnError(
-            "--boxes goes with a picture file" + (f", and there is no file {str(image)!r}." if is_text else ".")
-        )
-    name = image_id(path.name) if path else str(image).strip() if is_text else "picture"
-    picture = path if is_text else image if isinstance(image, bytes) else given_picture(image)
+    if task and text:
+        text = task.question.format(text.lower().rstrip(" .!?"))
     # The image comes first: where a run cannot take it at all, asking for a parser would lead the user astray.
-    found = data_image(run, data(), name) if picture is None else _own_picture(run, name, picture, boxes)
-    if program is not None:
-        seen = inspect_example(run, program_example(program, name, text), found, force)
+    name, found = image_to_ask_about(run, image, data, boxes)
+    if program is None:
+        seen = _from_words(run, Example("asked", name, text or ""), parser, found, force)
+        length = own_length(seen.example.program or (), task) if task else None
+    else:
+        example, length = program_example(run, program, name, text, task)
+        seen = inspect_example(run, example, found, force)
         if seen.reason:
             raise NmnError(f"The program cannot run on {run.path}: {sentence(seen.reason)}")
-    else:
-        seen = _from_words(run, Example("asked", name, text or ""), parser, found, force)
-    seen.decline(missing_object(run, seen) or impossible_answer(run, seen))
+    seen.decline(missing_object(run, seen) or mere_guess(run, seen) or impossible_answer(run, seen))
+    if length and seen.steps:
+        end_after(seen, length)
+    elif task:
+        seen.decline(seen.reason or f'this does not read as a {task.noun}, such as "{task.example}"')
+        seen.found = [] if task is FIND else None
+    if task and question:
+        seen.example = replace(seen.example, question=question.strip())
     return seen
 
 
@@ -80,25 +84,46 @@ def _from_words(
             "--program 'QueryAttr[color](Select[cup])'."
         )
     program = parser.parse([example.question])[0]
-    parsed = program_example(program, example.image, example.question)
+    doubt = parser.doubt(example.question, program)
+    parsed, reason = replace(example, program=program), refusal(parser, example.question, program)
     lacking = lacking_modules(program, None if run.model.rewrite else run.record.modules)
-    if lacking:
+    if lacking or not _can_run(parser, program):
         seen = Inspection(parsed, None, 0.0, [], None)
         illustrate([seen], found)
     else:
         seen = inspect_example(run, parsed, found, force)
-    seen.decline(parser.objection(example.question, program) or lacking)
+    seen.doubt(run.calibration, doubt)
+    seen.decline(reason or lacking)
     return seen
 
 
-def program_example(program: Program | str, image: str, question: str | None) -> Example:
-    """Without a `question`, the encoder reads the program put into English."""
-    modules = registry().all(ModuleSpec)
-    checked = check_program(
-        parse_program(program) if isinstance(program, str) else program, modules, registry().final_types()
+def _can_run(parser: Parser, program: Program) -> bool:
+    """A declined program still shows its steps, unless its modules or its closed slots are amiss."""
+    specs = [parser.grammar.modules[step.module] for step in program]
+    pairs = (
+        pair for step, spec in zip(program, specs, strict=True) for pair in zip(spec.slots, step.arguments, strict=True)
     )
-    steps = tuple(sorted_options(step, modules[step.module]) for step in checked)
-    return Example("asked", image, question or as_question(phrases_of(steps, modules)[-1]), steps)
+    is_installed = all(spec is registry().find(ModuleSpec, spec.name) for spec in specs if spec.gives_way)
+    return is_installed and not any(slot.objection(word) for slot, word in pairs)
+
+
+def program_example(
+    run: FrozenRun, program: Program | str, image: str, question: str | None, task: Task | None = None
+) -> tuple[Example, int | None]:
+    """The example, and the program's own length if steps were added to give an answer.
+
+    Without a `question`, the encoder reads the program put into English.
+    """
+    modules = registry().all(ModuleSpec)
+    own = check_program(parse_program(program) if isinstance(program, str) else program, modules, final=())
+    if task and truth_of(own[-1]) is not task.truth:
+        endings = [name for name, spec in registry().all(ValueTypeSpec).items() if spec.truth is task.truth]
+        check_program(own, modules, endings)
+    whole = as_yes_or_no(own, {} if run.model.rewrite else run.model.blueprint.modules)
+    check_program(whole, modules, registry().final_types())
+    steps = tuple(sorted_options(step, modules[step.module]) for step in whole)
+    example = Example("asked", image, question or as_question(phrases_of(steps, modules)[-1]), steps)
+    return example, len(own) if len(whole) > len(own) else None
 
 
 def inspect_example(run: FrozenRun, example: Example, found: ImageSource, force: Forced | None = None) -> Inspection:
@@ -110,55 +135,3 @@ def inspect_example(run: FrozenRun, example: Example, found: ImageSource, force:
     illustrate([seen], found)
     seen.decline(beyond_the_run(run, seen.example))
     return seen
-
-
-def data_image(run: FrozenRun, data: Data, image: str) -> ImageSource:
-    has_picture = data.has_picture(image)
-    if not data.extracts(data.splits) or has_picture:
-        found = run.image_source(data, data.splits, [image])
-        if image in found.regions.counts if found.regions else has_picture:
-            return found
-    known = next(
-        (
-            each
-            for split in [*filter(data.splits.__contains__, data.train_splits), *data.splits]
-            for each in data.examples(split)
-        ),
-        None,
-    )
-    example = f", whose ids look like {known.image!r}" if known else ""
-    raise NmnError(f"{image!r} is neither a picture file nor an image of {data.location}{example}.")
-
-
-def _own_picture(run: FrozenRun, image: str, stored: StoredPicture, boxes: Path | None) -> ImageSource:
-    picture = stored if isinstance(stored, Image.Image) else open_picture(stored)
-    if "regions" not in run.spec.reads:
-        if boxes:
-            raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no regions. Leave out --boxes.")
-        return ImageSource(None, lambda _: picture)
-    extraction = _extraction_of(run, boxes is not None)
-    given = BoxFile(boxes).boxes(stored, picture.size) if boxes and isinstance(stored, Path) else None
-    source = OneImage(image, extraction.recipe.name, extraction.regions(image, stored, given))
-    run.check_regions(source, [image])
-    return ImageSource(source, lambda _: picture)
-
-
-def _extraction_of(run: FrozenRun, given_boxes: bool) -> Extraction:
-    """The very extractor that made the run's training regions, or a refusal."""
-    name, extraction = run.record.extractor or "", run.extraction
-    if extraction is None:
-        raise NmnError(
-            f"{run.path} cannot take a picture file. It was trained on regions from {name!r}, which "
-            "`nmn features extract` does not make, and another extractor's features would give wrong answers with no "
-            "sign of it. Give the id of an image in its data, or train on regions from `nmn features extract`."
-        )
-    if given_boxes and not extraction.given_boxes:
-        raise NmnError(f"{run.path} was trained on the boxes that {extraction.spec.name} finds. Leave out --boxes.")
-    if extraction.given_boxes and not given_boxes:
-        raise NmnError(f"{run.path} was trained on boxes from a file, so it needs this picture's too. Give --boxes.")
-    if not run.takes_regions_of(extraction.recipe.name):
-        raise NmnError(
-            f"The extractor {extraction.spec.name!r} has changed since it made the regions that {run.path} was trained "
-            "on. Put its earlier weights or code back, raise its `revision` for a fix, or extract and train again."
-        )
-    return extraction

@@ -1,6 +1,7 @@
 """Why an answer to one question would not be an answer to what was asked."""
 
 import re
+from collections.abc import Mapping
 
 import torch
 
@@ -10,9 +11,13 @@ from nmn_core.network.answers import answers_for, earlier_options
 from nmn_core.network.modular import ModularModel
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.unsaid_words import FUNCTION_WORDS
-from nmn_core.scores.presupposition import found_above, presupposed
-from nmn_schemas import LOCAL, Example, Program, has_words, question_tokens, suggest
+from nmn_core.scores.cues import strongest_members
+from nmn_core.scores.presupposition import presupposed
+from nmn_schemas import LOCAL, Example, ModuleSpec, Program, has_words, question_tokens, suggest
 from nmn_schemas.program import possible_answer
+from nmn_schemas.program_text import format_step
+
+LEAST_CONFIDENCE = 0.02
 
 
 def beyond_the_run(run: FrozenRun, example: Example) -> str | None:
@@ -67,10 +72,28 @@ def missing_object(run: FrozenRun, seen: TraceData) -> str | None:
     """An object that the question takes for granted is not there."""
     if not (program := _answering_program(seen)):
         return None
-    threshold, modules = found_above(run), run.model.blueprint.modules
-    for step in presupposed(program, modules):
-        if seen.steps[step].display.regions is not None and seen.steps[step].value.max() <= threshold:
-            return f"no {phrases_of(program, modules)[step]} was found"
+    calibration, modules = run.calibration, run.model.blueprint.modules
+    strongest = strongest_members(run, seen.example, [each.value for each in seen.steps])
+    granted = presupposed(program, modules, strongest)
+    for steps, bound in [(granted.names, calibration.named_above), (granted.steps, calibration.found_above)]:
+        for step in (step for step in steps if (strongest[step] or 0) <= bound):
+            return nothing_found(program, modules, step)
+    return None
+
+
+def nothing_found(program: Program, modules: Mapping[str, ModuleSpec], step: int) -> str:
+    """A step's phrase reads well only while it is a noun with adjectives."""
+    phrase = phrases_of(program, modules)[step]
+    if {"the", "that", "a"}.isdisjoint(phrase.split()):
+        return f"no {phrase} was found"
+    return f"nothing in the picture fits step {step + 1}, {format_step(program[step])}"
+
+
+def mere_guess(run: FrozenRun, seen: TraceData) -> str | None:
+    if seen.answer in run.model.non_answers:
+        return "none of the answers that the model knows fits"
+    if seen.answer is not None and seen.confidence < LEAST_CONFIDENCE and run.calibration.weights:
+        return f"an answer like this one is right in only {seen.confidence:.0%} of cases"
     return None
 
 

@@ -1,16 +1,17 @@
 """Chooses questions of a dataset, and sets the teacher's values and the step to blame beside their traces."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from nmn_core.base.console import progress
+from nmn_core.base.console import progress, track
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
+from nmn_core.explaining.asked_images import prepared_pictures
 from nmn_core.explaining.inspection import Inspection, illustrate, inspect_rows
-from nmn_core.explaining.trace_files import save_traces
+from nmn_core.explaining.trace_files import outcome_table, save_traces
 from nmn_core.explaining.trace_page import notebook_html
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
 from nmn_core.runs.parser import Parser
@@ -18,6 +19,7 @@ from nmn_core.runs.parser_loading import opened_parser
 from nmn_core.scores.evaluation import blame_rows, teacher_guide
 from nmn_core.scores.prediction import parsed_rows, parser_for
 from nmn_core.scores.seen import seen_by_run
+from nmn_core.scores.tables import Table
 from nmn_schemas import Example, NmnError, suggest
 from nmn_schemas.program import canonical
 
@@ -50,8 +52,24 @@ class Explanation:
         return notebook_html(self.inspections)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Writes an .html page or, of one question, a .png, .pdf or .svg figure."""
+        """Writes an .html page, a .csv table or, of one question, a .png, .pdf or .svg figure."""
         save_traces(Path(path), self.inspections, self.title, self.selection, overwrite)
+
+    @property
+    def table(self) -> Table:
+        """Its `columns`, and its `rows`, one for each trace."""
+        return outcome_table(self.inspections)
+
+
+def ask_each(run: FrozenRun, folder: Path, boxes: Path | None, ask: Callable[[Path], Inspection]) -> Explanation:
+    """Each trace goes by its picture's file name. Only the first ones keep their picture, which takes a megabyte."""
+    paths, traces = prepared_pictures(run, folder, boxes), list[Inspection]()
+    for number, path in enumerate(track(paths, "Asking", len(paths)), 1):
+        seen = ask(path)
+        seen.example = replace(seen.example, id=str(number), image=path.name)
+        seen.picture = seen.picture if number <= DEFAULT_LIMIT else None
+        traces.append(seen)
+    return Explanation(traces, run.name, f"{len(paths):,} picture(s) in {folder}")
 
 
 def explain(
@@ -167,6 +185,10 @@ class _Tracer:
         for each in kept:
             own = gold[each.example.id]
             each.gold_program = None if ran.get(each.example.id, own) == own else own
+        parsed = [each for each in kept if each.steps and (self.replacing or gold[each.example.id] is None)]
+        doubts = self.parser.doubts([each.example.question for each in parsed]) if self.parser else []
+        for each, doubt in zip(parsed, doubts, strict=False):
+            each.doubt(run.calibration, doubt)
         illustrate(kept, found)
         return kept
 

@@ -18,6 +18,7 @@ from nmn_core.network.batch import Batch
 from nmn_core.network.inputs import ImageSource, Inputs
 from nmn_core.network.values import Display, ValueType
 from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.scores.cues import cues_of
 from nmn_core.scores.prediction import run_batches, step_values
 from nmn_core.teaching.guide import Guide
 from nmn_schemas import NmnError, cause_of
@@ -47,6 +48,7 @@ def inspect_rows(
     make: Callable[[np.ndarray], Batch] | None = None,
 ) -> Iterator[Inspection]:
     """The `guide` is asked after the model has answered, so nothing of the teacher's can reach it."""
+    calibration = run.calibration
     for batch, result in run_batches(run, inputs, rows, make):
         top = result.logits.float().softmax(dim=1).cpu().topk(min(TOP_ANSWERS, len(run.vocabulary.answers)))
         # Among equals, topk may pick another than the evaluator's argmax.
@@ -70,6 +72,9 @@ def inspect_rows(
                 seen.steps.append(InspectedStep(step, name, value, handler.show(value, words)))
                 if targets is not None and not targets[place].isnan().all():
                     _compare(seen.steps[-1], handler, targets[place], words)
+            if not batch.interventions:  # The calibration says nothing of a trace that someone has changed.
+                seen.cues = cues_of(run, example, *likeliest[0], [each.value for each in seen.steps])
+                seen.confidence = calibration.confidence(seen.cues)
             if guide and seen.steps and seen.example.answer is not None:
                 # The true answer has no target where training never saw it.
                 seen.steps[-1].teacher, seen.steps[-1].agrees = Display(seen.example.answer), seen.right

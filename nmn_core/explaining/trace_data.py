@@ -1,13 +1,16 @@
 """A trace as data: every step's value, beside the teacher's."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from nmn_core.network.calibration import Calibration, Cues
 from nmn_core.network.values import Display
 from nmn_core.scores.blame import DETECTOR
+from nmn_core.scores.cues import with_doubt
 from nmn_schemas import Example, Program, Step, format_program
 from nmn_schemas.errors import sentence
 from nmn_schemas.program_text import format_step
@@ -30,6 +33,11 @@ class InspectedStep:
         return format_step(self.step)
 
 
+class Found(NamedTuple):
+    box: list[float]  # left, top, right and bottom, in pixels
+    score: float
+
+
 @dataclass(repr=False)
 class TraceData:
     example: Example  # with the program that the model ran
@@ -45,6 +53,9 @@ class TraceData:
     undetected: bool = False  # The fault at that step is the detector's, which missed an object.
     reason: str | None = None  # why the question is declined
     gold_program: Program | None = None  # the dataset's, where a parser wrote another
+    cues: Cues = field(default_factory=dict)  # from which the confidence follows
+    found: list[Found] | None = None  # best first, where the program ends in an attention
+    failing: dict[int, str] = field(default_factory=dict)  # where it ends in a boolean: its false parts, by step
 
     @property
     def right(self) -> bool | None:
@@ -55,9 +66,16 @@ class TraceData:
 
     @property
     def outcome(self) -> str:
-        return (
-            f"No answer: {sentence(self.reason)}" if self.reason else f"Answer: {self.answer} ({self.confidence:.0%})"
-        )
+        if self.found is not None:
+            boxes = ", ".join(f"{list(map(round, each.box))} ({each.score:.2f})" for each in self.found)
+            return f"Not found: {sentence(self.reason)}" if self.reason else f"Found: {boxes}"
+        if self.reason:
+            return f"No answer: {sentence(self.reason)}"
+        return "\n".join([f"Answer: {self.answer} ({self.confidence:.0%})", *self.failures])
+
+    @property
+    def failures(self) -> list[str]:
+        return [f'It fails at step {step + 1}, "{words}"' for step, words in self.failing.items()]
 
     @property
     def culprit(self) -> str | None:
@@ -84,6 +102,11 @@ class TraceData:
         """The guesses stay in `answers`."""
         if reason:
             self.answer, self.reason = None, reason
+
+    def doubt(self, calibration: Calibration, parsers: float) -> None:
+        """Takes the parser's doubt about its program into the confidence."""
+        if self.cues:
+            self.confidence = calibration.confidence(with_doubt(self.cues, parsers))
 
     def _outcome(self, step: InspectedStep) -> str:
         return step.display.text + self._whereabouts(step) + (" (forced)" if step.forced else "")

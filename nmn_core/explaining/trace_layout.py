@@ -162,7 +162,9 @@ def lay_out(inspection: TraceData) -> TraceLayout:
     panels, edges = _graph(inspection)
     if not panels:
         panels = [Panel(0, 0, "Answer", Display("", bars=inspection.answers))]
-    if inspection.reason:
+    for step in inspection.failing:
+        panels[step].tag = "fails"
+    if inspection.reason and not (inspection.found is not None and inspection.steps):
         # A bar would read as an answer.
         guess = f" Its best guess would have been {inspection.answers[0][0]}." if inspection.answers else ""
         panels[-1].display, panels[-1].tag = Display(f"No answer.{guess}"), panels[-1].tag or "declined"

@@ -15,6 +15,7 @@ from nmn_core.base.registry import load
 from nmn_core.base.seeds import seeded
 from nmn_core.network.batch import Batch
 from nmn_core.network.blueprint import Blueprint
+from nmn_core.network.calibration import Calibration
 from nmn_core.network.executor import Trace
 from nmn_core.network.inputs import Inputs
 from nmn_core.network.losses import Losses
@@ -58,8 +59,10 @@ class Model(nn.Module):
     picture_size: tuple[int, int] = (224, 224)
     # Families of the loss, other than value types, that `loss_weights` may name.
     extra_terms: tuple[str, ...] = ()
-    # `ask` takes an attention with nothing above this for empty. None measures it on the held-out images.
-    found_above: float | None = None
+    # That of its untrained runs. Training starts from it, and fits the run's own on the held-out images.
+    calibration = Calibration()
+    # Answers by which it says that it does not know. `ask` declines in their place.
+    non_answers: tuple[str, ...] = ()
     # False where a part runs in the hardware's precision even in float32, so that a run cannot check its own code.
     repeatable = True
     # Its first weights answer well already, so they are kept unless an epoch does better on the held-out images.

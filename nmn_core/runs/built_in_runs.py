@@ -1,5 +1,6 @@
 """Runs that plugins declare, and that need no training."""
 
+import json
 from pathlib import Path
 
 from PIL import Image
@@ -72,7 +73,7 @@ def run_path(name: str | Path, hardware: Hardware, settings: Flat | None = None)
         run.extraction = extraction
         run.freeze(run.folder)
         write_tensors(run.folder.weights, named_weights(run.model))
-        write_text(run.folder.report, "{}")
+        write_text(run.folder.report, json.dumps({"calibration": run.model.calibration.model_dump()}))
 
     bodies = [code_stamp(neural_body(model.name, each)) for each in modules.values()]
     files = [Path(value) for value in config.settings.get(model.name, {}).values() if isinstance(value, str)]

@@ -30,6 +30,7 @@ from nmn_core.features.encoder import Scaling
 from nmn_core.features.extraction import Extraction
 from nmn_core.features.features import Features, locate_encoder
 from nmn_core.network.blueprint import make_blueprint, make_matcher
+from nmn_core.network.calibration import Calibration
 from nmn_core.network.inputs import ImageSource, Inputs, InputSpec
 from nmn_core.network.matching import Matcher
 from nmn_core.network.model import Model, build_model
@@ -173,6 +174,12 @@ class FrozenRun:
     def untrained(self) -> bool:
         """Whether training kept its first weights, since no epoch did as well."""
         return self.folder.report.exists() and self.folder.read_report().get("untrained", False)
+
+    @property
+    def calibration(self) -> Calibration:
+        """A run of format 1 or 2 has only one bound, and an unfinished one has nothing yet."""
+        report = self.folder.read_report() if self.folder.report.exists() else {}
+        return Calibration.model_validate(report.get("calibration", report))
 
     def data(
         self, data: Any = None, dataset: str | None = None, regions: str | Path | None = None, whole: bool = True

@@ -14,10 +14,11 @@ from nmn_core.base.cache import Entry
 from nmn_core.base.cache_keys import core_entry
 from nmn_core.base.console import listed, track
 from nmn_core.base.files import write_text
+from nmn_core.base.registry import registry
 from nmn_core.data.data import Data, write_questions
 from nmn_core.data.questions import Questions
 from nmn_core.runs.parser import Parser
-from nmn_schemas import Example, NmnError, Program, has_words
+from nmn_schemas import Example, ModuleSpec, NmnError, Program, has_words
 from nmn_schemas.program import possible_answer
 from nmn_schemas.program_text import format_step
 
@@ -39,7 +40,17 @@ _STORED = TypeAdapter(list[Reading], config={"defer_build": True})
 
 def _read(parser: Parser, questions: list[str]) -> list[Reading]:
     programs = parser.parse(questions)
-    return [(program, parser.decline(text, program)) for text, program in zip(questions, programs, strict=True)]
+    return [(program, refusal(parser, text, program)) for text, program in zip(questions, programs, strict=True)]
+
+
+def refusal(parser: Parser, question: str, program: Program) -> str | None:
+    """The parser's objection, or that it means another module than the one that now has the name."""
+    for name in (step.module for step in program):
+        if parser.grammar.modules[name].gives_way and parser.grammar.modules[name] is not registry().find(
+            ModuleSpec, name
+        ):
+            return f"its program needs the module {name}, which has given way to another plugin"
+    return parser.objection(question, program)
 
 
 def with_programs(
@@ -112,7 +123,7 @@ def _parsed_blocks(parser: Parser, questions: Questions, rows: np.ndarray) -> li
 
     firsts = range(0, len(rows), BLOCK)
     paths = {
-        first: Entry("parsed.json", [questions.digest, parser.key, first]).get(partial(write, first))
+        first: core_entry("parsed.json", [questions.digest, parser.key, first]).get(partial(write, first))
         for first in track(parser.hardware.in_turn(firsts), "Parsing", len(firsts))
     }
     return [paths[first] for first in firsts]

@@ -89,14 +89,25 @@ class Parser(nn.Module, ABC):
         """Why no program can answer this question, if none can. `program` is what `parse` wrote for it."""
         return None
 
+    def doubt(self, question: str, program: Program) -> float:
+        """Minus the log of the probability that it gives to `program`, which `parse` has just written."""
+        return 0.0
+
+    def doubts(self, questions: Sequence[str]) -> list[float]:
+        return [self.doubt(*pair) for pair in zip(questions, self.parse(questions), strict=True)]
+
     def left_out(self, question: str, program: Program) -> list[str]:
         """The words that matter to the question, and that the program has no trace of."""
         return self._unsaid.left_out(question, program, self.grammar.modules)
 
     def objection(self, question: str, program: Program) -> str | None:
-        """Why `nmn ask` would decline to run this program for this question, if it would."""
+        """Why this program is not to be run for this question, if it is not. Every command goes by this."""
         if reason := self.decline(question, program):
             return reason
+        for step in program:
+            for slot, word in zip(self.grammar.modules[step.module].slots, step.arguments, strict=True):
+                if wanted := slot.objection(word):
+                    return f"the {slot.name} must be {wanted}, and the question has {word!r}"
         words = self.left_out(question, program)
         return "the program leaves out " + " and ".join(f'"{word}"' for word in words) if words else None
 

@@ -90,7 +90,7 @@ class ScoredSplit:
 
     def predictions(self, observe: Callable[[Batch, Result], None] | None = None) -> list[str]:
         """For each of `given_rows`."""
-        places = predict_rows(self.run, self.inputs, self.rows, observe).places
+        places = predict_rows(self.run, self.inputs, self.rows, observe)
         answers = iter(spelt(self.inputs.questions, self.run.vocabulary, self.rows, places))
         return [next(answers) if accepted else DECLINED for accepted in self.accepted.tolist()]
 

@@ -1,7 +1,7 @@
 """Runs a model without any guidance."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,17 +11,20 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
+from nmn_core.base.arrays import starts
 from nmn_core.base.console import progress, say, track
 from nmn_core.data.data import Data
 from nmn_core.data.questions import Questions
 from nmn_core.network.answers import among_options, lacking_options, spelt
 from nmn_core.network.batch import Batch
+from nmn_core.network.calibration import Cues
 from nmn_core.network.inputs import Inputs
 from nmn_core.network.model import Result
 from nmn_core.runs.frozen_run import FrozenRun, rewritten
 from nmn_core.runs.loader import load_batches
 from nmn_core.runs.parsed_questions import BLOCK, declined_note, require_texts, with_programs
 from nmn_core.runs.parser import Parser
+from nmn_core.scores.cues import cues_of, with_doubt
 from nmn_core.scores.seen import caveats
 from nmn_schemas import Example, NmnError, format_program
 
@@ -60,9 +63,21 @@ def _chunks(rows: np.ndarray, size_classes: np.ndarray, size: int) -> list[np.nd
     ]
 
 
-class Predicted(NamedTuple):
-    places: np.ndarray  # among the run's answers
-    confidences: np.ndarray
+class AnsweredQuestion(NamedTuple):
+    example: Example
+    answer: str
+    probability: float  # the model's own
+    values: list[Tensor]  # of its steps
+
+
+def answered_questions(run: FrozenRun, inputs: Inputs, batch: Batch, result: Result) -> Iterator[AnsweredQuestion]:
+    answers = spelt(inputs.questions, run.vocabulary, batch.rows, result.logits.argmax(dim=1).cpu().numpy())
+    probabilities = result.logits.float().softmax(dim=1).amax(dim=1).tolist()
+    values, bounds = step_values(result), starts(inputs.questions.step_counts[batch.rows]).tolist()
+    for at, row in enumerate(batch.rows):
+        yield AnsweredQuestion(
+            inputs.questions[row], answers[at], probabilities[at], values[bounds[at] : bounds[at + 1]]
+        )
 
 
 def predict_rows(
@@ -71,29 +86,27 @@ def predict_rows(
     rows: np.ndarray,
     observe: Callable[[Batch, Result], None] | None = None,
     quiet: bool = False,
-) -> Predicted:
-    """Each row's answer. Every process gets them all."""
+) -> np.ndarray:
+    """Each row's place among the run's answers. Every process gets them all."""
     answered = []
     for batch, result in run_batches(run, inputs, inputs.questions.grouped(rows), quiet=quiet):
         logits = result.logits.float()
-        confidences = logits.softmax(dim=1).amax(dim=1).cpu().numpy()
-        if np.isnan(confidences).any():
-            question = inputs.questions[batch.rows[np.isnan(confidences).argmax()]].id
+        if (broken := logits.softmax(dim=1)[:, 0].isnan().cpu().numpy()).any():
+            question = inputs.questions[batch.rows[broken.argmax()]].id
             raise NmnError(
                 f"{run.path} computes NaN for the question {question!r}. Check its modules' bodies and its weights."
             )
-        answered.append((batch.rows, logits.argmax(dim=1).cpu().numpy(), confidences))
+        answered.append((batch.rows, logits.argmax(dim=1).cpu().numpy()))
         if observe:
             observe(batch, result)
     parts = [part for own in run.hardware.gather(answered) for part in own]
-    done, places, confidences = map(np.concatenate, zip(*parts, strict=True))
+    done, places = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(done)
-    wanted = order[np.searchsorted(done, rows, sorter=order)]
-    return Predicted(places[wanted], confidences[wanted])
+    return places[order[np.searchsorted(done, rows, sorter=order)]]
 
 
 def answer_rows(run: FrozenRun, inputs: Inputs, rows: np.ndarray) -> list[str]:
-    return spelt(inputs.questions, run.vocabulary, rows, predict_rows(run, inputs, rows, quiet=True).places)
+    return spelt(inputs.questions, run.vocabulary, rows, predict_rows(run, inputs, rows, quiet=True))
 
 
 def parser_for(
@@ -155,11 +168,26 @@ class Prediction:
     def _inputs(self) -> Inputs:
         return self.run.inputs(rewritten(self.questions, self.run.config), self.image_source)
 
-    def _answered(self, inputs: Inputs, rows: np.ndarray) -> Answered:
-        places, confidences = predict_rows(self.run, inputs, rows, quiet=True)
-        block = Answered(answers=spelt(inputs.questions, self.run.vocabulary, rows, places))
+    def _answered(self, inputs: Inputs, rows: np.ndarray, parsed: Collection[str] = ()) -> Answered:
+        """`parsed` has the ids of the questions whose programs the parser wrote."""
+        run, cues = self.run, dict[str, Cues]()
+
+        def note_cues(batch: Batch, result: Result) -> None:
+            cues.update(
+                {each.example.id: cues_of(run, *each) for each in answered_questions(run, inputs, batch, result)}
+            )
+
+        places = predict_rows(run, inputs, rows, note_cues if self.details else None, quiet=True)
+        block = Answered(answers=spelt(inputs.questions, run.vocabulary, rows, places))
         if self.details:
-            block.confidences = confidences.astype(float).round(4).tolist()
+            examples = [inputs.questions[row] for row in rows]
+            cues = {key: each for part in run.hardware.gather(cues) for key, each in part.items()}
+            texts = {each.id: each.question for each in examples if each.id in parsed}
+            doubts = dict(zip(texts, self.parser.doubts(list(texts.values())) if self.parser else (), strict=True))
+            confidence = run.calibration.confidence
+            block.confidences = [
+                round(confidence(with_doubt(cues[each.id], doubts.get(each.id, 0))), 4) for each in examples
+            ]
             block.programs = [format_program(each) if (each := inputs.questions[row].program) else None for row in rows]
         return block
 
@@ -168,9 +196,9 @@ class Prediction:
         table, declined = parsed_rows(self.run, parser, examples, self.replacing)
         ran = Answered(answers=[])
         if len(table):
-            ran = self._answered(
-                self.run.inputs(rewritten(table, self.run.config), self.image_source), np.arange(len(table))
-            )
+            inputs = self.run.inputs(rewritten(table, self.run.config), self.image_source)
+            parsed = {each.id for each in examples if self.replacing or each.program is None}
+            ran = self._answered(inputs, np.arange(len(table)), parsed)
 
         def spread(values: list[Any], filler: Any) -> list[Any]:
             given = iter(values)

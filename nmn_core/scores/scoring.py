@@ -11,6 +11,7 @@ from nmn_core.base.files import json_records
 from nmn_core.data.data import Data, load_data
 from nmn_core.data.dataset import RECORD_ERRORS
 from nmn_core.data.questions import Questions
+from nmn_core.scores.prediction import DECLINED
 from nmn_schemas import Example, NmnError, cause_of, normal_answer, normal_id
 from nmn_schemas.words import answer_key, bare_answer
 
@@ -103,6 +104,8 @@ def score(path: str | Path, data: Any, split: str) -> dict[str, Any]:
         note = (
             f"No prediction, such as {given[0][:60]!r}, is among the split's answers, such as {questions.answers[0]!r}."
         )
+    if declined := given.count(DECLINED):
+        note = f"{note or ''} {declined:,} question(s) were declined, and count as wrong.".strip()
     if strays := len(predictions) - len(ids):
         left_out = (
             f"{strays:,} of the {len(predictions):,} predictions are not for the split {split}, and do not count."

@@ -24,6 +24,7 @@ from nmn_core.data.regions import Regions, RegionSource
 from nmn_core.data.scene_store import SceneStore
 from nmn_core.data.training_set import heldout_images
 from nmn_core.network.modular import ModularModel
+from nmn_core.runs.parsed_questions import refusal
 from nmn_core.runs.parser_loading import default_parser, load_parser
 from nmn_core.teaching.agreement import SAMPLED_IMAGES, Agreement, measure_agreement, unused_graphs
 from nmn_schemas import NmnError, Ontology, RunConfig, has_words
@@ -138,7 +139,7 @@ def _with_programs(splits: CheckedSplits) -> CheckedSplits:
     examples = [each for each in sample if has_words(each.question)]
     parser = load_parser(name, Hardware(config.device, config.precision))
     pairs = zip(examples, parser.parse([each.question for each in examples]), strict=True)
-    parsed = [replace(each, program=program) for each, program in pairs if not parser.decline(each.question, program)]
+    parsed = [replace(each, program=program) for each, program in pairs if not refusal(parser, each.question, program)]
     return replace(splits, questions=Questions.of(parsed)) if parsed else splits
 
 

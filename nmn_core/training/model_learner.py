@@ -19,9 +19,9 @@ from nmn_core.runs.behaviour import behaviour, require_behaviour, write_weights
 from nmn_core.runs.folders import RunFolder, TrainingFolder
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parsed_questions import declined_note
+from nmn_core.scores.calibrating import calibrated
 from nmn_core.scores.evaluation import evaluate
 from nmn_core.scores.prediction import predict_rows
-from nmn_core.scores.presupposition import measure_found_above
 from nmn_core.teaching.multi_task_loss import Objective
 from nmn_core.training.checkpoint import named_parameters
 from nmn_core.training.configuration import absolute_paths
@@ -83,9 +83,7 @@ class ModelLearner(Learner):
 
     def validate(self, epoch: int, families: dict[str, float]) -> tuple[float, dict[str, Any], str]:
         guided, heldout = self.guided, self.training.heldout
-        accuracy = float(
-            (predict_rows(self.run, guided.inputs, heldout).places == guided.guide.answers[heldout]).mean()
-        )
+        accuracy = float((predict_rows(self.run, guided.inputs, heldout) == guided.guide.answers[heldout]).mean())
         table = guided.probabilities(epoch)
         forcing = round(float(table.mean()), 9) if table.size else 0.0
         figures = {"losses": families, "forcing": forcing, "heldout_accuracy": accuracy}
@@ -101,9 +99,11 @@ class ModelLearner(Learner):
 
     def report(self) -> dict[str, Any]:
         load_weights(self.run.model, self.folder.weights)
-        threshold = measure_found_above(self.run, self.guided.inputs, self.training.heldout)
-        return evaluate(self.run, self.training.data) | {
-            "found_above": threshold,
+        run, data = self.run, self.training.data
+        parser = None if data.questions(*data.train_splits).step_counts.any() else run.parser
+        calibration = calibrated(run, self.guided.inputs, self.training.heldout, run.model.calibration, parser)
+        return evaluate(run, data) | {
+            "calibration": calibration.model_dump(),
             "left_out_of_training": self.declined,
         }
 

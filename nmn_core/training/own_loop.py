@@ -20,8 +20,8 @@ from nmn_core.runs.frozen_run import FrozenRun, rewritten
 from nmn_core.runs.image_sources import image_fingerprints
 from nmn_core.runs.new_records import extended
 from nmn_core.runs.parsed_questions import training_questions
+from nmn_core.scores.calibrating import calibrated
 from nmn_core.scores.evaluation import ScoredSplit, evaluate, teacher_guide
-from nmn_core.scores.presupposition import measure_found_above
 from nmn_core.scores.scoring import require_answers
 from nmn_core.teaching.guide import Guide
 from nmn_core.teaching.multi_task_loss import MultiTaskLoss, Objective
@@ -121,4 +121,5 @@ class OwnLoop:
     def _report(self) -> dict[str, Any]:
         run, data = self.run, self.run.data()
         heldout = ScoredSplit(run, data, HELDOUT)
-        return evaluate(run, data) | {"found_above": measure_found_above(run, heldout.inputs, heldout.rows)}
+        calibration = calibrated(run, heldout.inputs, heldout.rows, run.model.calibration, heldout.parser)
+        return evaluate(run, data) | {"calibration": calibration.model_dump()}

@@ -222,5 +222,5 @@ def test_two_processes_make_the_same_updates_as_one(tmp_path, launcher):
         rtol=1e-3,
     )
     one, two = (json.loads((tmp_path / name / "report.json").read_text()) for name in ("one", "two"))
-    assert one.pop("found_above") == pytest.approx(two.pop("found_above"), abs=1e-3)
+    assert one.pop("calibration")["weights"] == pytest.approx(two.pop("calibration")["weights"], abs=0.01)
     assert one == two

@@ -1,0 +1,41 @@
+"""From what a trace shows to the probability that its answer is right."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+Cues = Mapping[str, float]
+SURENESS = "logit"  # ends the name of the cue that holds the model's own probability
+DOUBT = "parser's doubt"
+FIRMNESS = 4.0  # of the earlier weights, so that a handful of questions moves them little
+NEWTON_STEPS = 25
+
+
+class Calibration(BaseModel):
+    """A logistic regression over an answer's cues, and the bounds under which an object counts as not found."""
+
+    weights: dict[str, float] = {}  # by cue. Without any, the confidence is the model's own probability.
+    found_above: float = 0.05  # for the strongest membership of a step that the question takes for granted
+    named_above: float = 0.0  # the same, for the names from which such a step starts
+
+    def weight(self, cue: str) -> float:
+        return self.weights.get(cue, float(cue.endswith(SURENESS)))
+
+    def confidence(self, cues: Cues) -> float:
+        return (1 + math.tanh(sum(self.weight(cue) * value for cue, value in cues.items()) / 2)) / 2
+
+    def fitted(self, cues: Sequence[Cues], right: Sequence[float]) -> Self:
+        """Where no question had a parser, a program counts as right as often as its parser expects."""
+        earlier = self.model_copy(update={"weights": {DOUBT: -1.0} | self.weights})
+        names = sorted({*earlier.weights, *(name for each in cues for name in each)})
+        table = np.array([[each.get(name, 0.0) for name in names] for each in cues]).reshape(-1, len(names))
+        start = weights = np.array(list(map(earlier.weight, names)))
+        # The curvature's upper bound takes the place of the true one, with which a step could overshoot.
+        curvature = table.T @ table / 4 + FIRMNESS * np.eye(len(names))
+        for _ in range(NEWTON_STEPS * len(names)):
+            errors = (1 + np.tanh(table @ weights / 2)) / 2 - right
+            weights = weights - np.linalg.solve(curvature, table.T @ errors + FIRMNESS * (weights - start))
+        return self.model_copy(update={"weights": dict(zip(names, weights.round(3).tolist(), strict=True))})

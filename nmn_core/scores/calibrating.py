@@ -1,0 +1,57 @@
+"""Fits a run's calibration to questions that it was not trained on."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nmn_core.network.calibration import Calibration, Cues
+from nmn_core.network.inputs import Inputs
+from nmn_core.runs.frozen_run import FrozenRun
+from nmn_core.runs.parser import Parser
+from nmn_core.scores.cues import cues_of, strongest_members, with_doubt
+from nmn_core.scores.prediction import answered_questions, run_batches
+from nmn_core.scores.presupposition import presupposed
+from nmn_schemas.words import answer_key
+
+HIGHEST_BOUND = 0.3
+DOUBTED_SHARE = 0.015  # of the questions, for each bound
+FEWEST_FOR_A_BOUND = 100
+MOST_MEASURED = 3000
+
+
+class _Outcome(NamedTuple):
+    cues: Cues
+    right: bool
+    faintest_step: float
+    faintest_name: float
+
+
+def calibrated(
+    run: FrozenRun, inputs: Inputs, rows: np.ndarray, earlier: Calibration, parser: Parser | None = None
+) -> Calibration:
+    """It starts from the `earlier` one. `parser` is given if it wrote these questions' programs."""
+    own = list(_outcomes(run, inputs, rows[:: -(-len(rows) // MOST_MEASURED)], parser))
+    cues, right, steps, names = zip(*(each for part in run.hardware.gather(own) for each in part), strict=True)
+    bounds = {"found_above": _bound(steps, earlier.found_above), "named_above": _bound(names, earlier.named_above)}
+    return earlier.fitted(cues, right).model_copy(update=bounds)
+
+
+def _bound(memberships: Sequence[float], earlier: float) -> float:
+    """A model's attentions may all be faint, as on real photographs. A few questions can only lower the bound."""
+    measured = float(np.quantile(memberships, DOUBTED_SHARE))
+    return min(measured, HIGHEST_BOUND if len(memberships) >= FEWEST_FOR_A_BOUND else earlier)
+
+
+def _outcomes(run: FrozenRun, inputs: Inputs, rows: np.ndarray, parser: Parser | None) -> Iterator[_Outcome]:
+    for batch, result in run_batches(run, inputs, rows, quiet=True):
+        answered = list(answered_questions(run, inputs, batch, result))
+        doubts = parser.doubts([each.example.question for each in answered]) if parser else [0.0] * len(answered)
+        for (example, answer, probability, values), doubt in zip(answered, doubts, strict=True):
+            strongest = strongest_members(run, example, values)
+            granted = presupposed((example.program or ()) if values else (), run.model.blueprint.modules, strongest)
+            yield _Outcome(
+                with_doubt(cues_of(run, example, answer, probability, values), doubt),
+                answer_key(answer) == answer_key(example.answer or ""),
+                *(min((strongest[step] or 0.0 for step in steps), default=1.0) for steps in granted),
+            )
