@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import RootModel
 
 from nmn_core.base.files import read_record
+from nmn_core.base.registry import registry
 from nmn_schemas import NmnError
 from nmn_schemas.run_record import RunRecord, TrainingRecord
 
@@ -62,7 +63,12 @@ class TrainingFolder(WorkFolder, Generic[Record]):
 
     def read_record(self) -> Record:
         if self.started:
-            return read_record(self.record, self.record_kind, self.record_kind.model_fields["format"].default)
+            record = read_record(self.record, self.record_kind, self.record_kind.model_fields["format"].default)
+            settings = record.config.settings
+            for spec in filter(None, map(registry().installed, record.origins)):
+                if spec.former_defaults:
+                    settings[spec.name] = spec.former_defaults | settings.get(spec.name, {})
+            return record
         if self.request.exists():
             raise NmnError(f"{self.path} has not started training. {self.how_to_resume}")
         raise NmnError(f"{self.path} is not a {self.noun}: it has no {self.record.name}. `{self.command}` makes one.")

@@ -46,6 +46,9 @@ class Declaration(BaseModel):
         "Stored runs then open with a note, and stopped runs resume.",
     )
 
+    former_defaults: dict[str, Any] = Field(
+        {}, description="For each setting that was added later, the value that a stored run without it stands for."
+    )
     gives_way: bool = Field(
         False,
         description="Whether another plugin may take its name. It is then left out, with whatever else gives way and "
@@ -338,9 +341,6 @@ class ExtractorSpec(Declaration):
     kind = "extractor"
 
     extractor: Code = Field(description="An `Extractor` subclass, which `--extractor NAME` chooses.")
-    former_defaults: dict[str, Any] = Field(
-        {}, description="For each setting that was added later, the value that a stored run without it stands for."
-    )
     details: tuple[str, ...] = Field(
         (),
         description="The settings that change how closely it looks, and not what its features mean. A run that was "
