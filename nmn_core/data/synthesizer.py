@@ -59,7 +59,9 @@ class Synthesizer:
         self.endings = {spec.inputs[0]: spec for spec in specs if self._only_converts(spec)}
         self.clauses = [spec for spec in specs if spec.output not in self.sets and spec not in self.endings.values()]
         kinds = [spec for spec in self.clauses if spec.output in self.final or spec.output in self.endings]
+        kinds = [spec for spec in kinds if not self._offers_one_option(spec)]
         self.kinds = [spec for spec in kinds if spec.name == using] or kinds
+        self.subjects = {spec.name for spec in [*self.nouns, *kinds]}  # The other modules only serve these.
         self.shares = {spec.name: OPEN_SHARE if self._is_open(spec) else 1 for spec in self.kinds}
         self.demands = {spec.name: [self._demand(spec, place) for place in range(len(spec.inputs))] for spec in specs}
         self.plain = {spec.name for spec in specs if _is_plain(spec)}
@@ -86,6 +88,11 @@ class Synthesizer:
         return (
             spec.output in self.final and len(spec.inputs) == 1 and spec.inputs[0] not in self.sets and not spec.slots
         )
+
+    def _offers_one_option(self, spec: ModuleSpec) -> bool:
+        """As Option does, for a later step to choose among several."""
+        is_a_step = spec.output not in self.final and self.sets.isdisjoint(spec.inputs)
+        return is_a_step and len(spec.inputs) == 1 and [slot.option for slot in spec.slots] == [True]
 
     def _is_open(self, spec: ModuleSpec) -> bool:
         return spec.output in self.final and not any(slot.option for slot in spec.slots)
@@ -135,7 +142,10 @@ class Synthesizer:
             ]
             counts = self.answers[spec.name, *stated]
             balanced = counts[phrase.truth] <= counts.total() / max(len(counts), 2) + 1
-            given_away = phrase.truth in phrase.words and not any(slot.option for slot in spec.slots)
+            offering = any(slot.option for slot in spec.slots) or any(
+                self._offers_one_option(each.spec) for each in clause.inputs
+            )
+            given_away = phrase.truth in phrase.words and not offering
             if balanced and not given_away:
                 counts[phrase.truth] += 1
                 return phrase
@@ -148,6 +158,10 @@ class Synthesizer:
                 phrase = self._pick(spec, place, self._favoured(spec, inputs, nouns))
             else:
                 makers = [each for each in self.clauses if each.output == wanted and wanted not in each.inputs]
+                # A written number comes second, so that no question compares two of them.
+                makers = [
+                    each for each in makers if place or each.inputs or not any(slot.number for slot in each.slots)
+                ]
                 phrase = self._clause(self.random.choice(makers), scene, nouns) if makers else None
             if phrase is None:
                 return None
@@ -219,6 +233,8 @@ class Synthesizer:
         objects: Sequence[SceneObject],
         used: frozenset[str],
     ) -> tuple[str, ...] | None:
+        if self._offers_one_option(spec):
+            return _first_description(inputs[0])
         words: list[str] = []
         options: list[int] = []  # the places of the options that name no input
         for slot in spec.slots:
@@ -263,6 +279,14 @@ def _stated_name(phrase: Phrase) -> str | None:
     """The name of its object, if the phrase says it."""
     name = min(phrase.truth, key=hash).name if phrase.truth else None
     return name if name in phrase.words else None
+
+
+def _first_description(phrase: Phrase) -> tuple[str] | None:
+    """The outermost name or attribute in a phrase: "red" stands for "is there a red star"."""
+    for slot, word in zip(phrase.spec.slots, phrase.arguments, strict=True):
+        if slot.domain in ("name", "attribute"):
+            return (word,)
+    return _first_description(phrase.inputs[0]) if phrase.inputs else None
 
 
 def _asks_about_attributes(spec: ModuleSpec) -> bool:

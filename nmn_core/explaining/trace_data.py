@@ -106,7 +106,8 @@ class TraceData:
     def doubt(self, calibration: Calibration, parsers: float) -> None:
         """Takes the parser's doubt about its program into the confidence."""
         if self.cues:
-            self.confidence = calibration.confidence(with_doubt(self.cues, parsers))
+            self.cues = with_doubt(self.cues, parsers)
+            self.confidence = calibration.confidence(self.cues)
 
     def _outcome(self, step: InspectedStep) -> str:
         return step.display.text + self._whereabouts(step) + (" (forced)" if step.forced else "")

@@ -17,7 +17,7 @@ from nmn_core.features.extraction import Extraction
 from nmn_core.network.modular import body_declaration, neural_body
 from nmn_core.runs.folders import RunFolder
 from nmn_core.runs.frozen_run import FrozenRun
-from nmn_core.runs.new_records import package_versions, runnable_modules, with_answers
+from nmn_core.runs.new_records import extended, package_versions, runnable_modules, with_answers
 from nmn_core.runs.run_images import RunImages
 from nmn_schemas import DatasetSpec, NmnError, RunSpec, Vocabulary
 from nmn_schemas.run_record import RunRecord
@@ -33,6 +33,9 @@ def run_path(name: str | Path, hardware: Hardware, settings: Flat | None = None)
             raise NmnError(f"{name} keeps the settings that it was trained with. Leave out --set.")
         return Path(name)
     config = build_config(spec.config, settings or {})
+    config = config.model_copy(
+        update={"modules": tuple(extended(list(build_config(spec.config).modules), config.modules))}
+    )
     model = model_spec(config.model)
     if not model.extractor or "text" in model.reads:
         raise NmnError(

@@ -22,7 +22,7 @@ BOTH = "AnswerLogic(And(Exist(Select[star]), Exist(Select[ring])))"
     [
         ("AnswerLogic(Exist(Select[sqaure]))", "'sqaure'. Did you mean 'square'?"),
         ("QueryAttr[colour](Select[star])", "Did you mean 'color'?"),
-        ("QueryPos[color](Select[star])", "never met 'color' as the axis"),
+        ("QueryAttr[star](Select[star])", "never met 'star' as the type"),
         ("ChooseAttr[pink, orange](Select[star])", "never met the word 'orange'"),
         ("ChooseName[symbol, star](Select[star])", "could never be chosen"),
     ],
