@@ -44,8 +44,8 @@ def ask(
         remedy = "Ask it a question with `nmn ask`" if task else "Leave out --parser and --program"
         raise NmnError(f"The model {run.spec.name!r} of {run.path} reads no program. {remedy}.")
     if question is None and program is None:
-        noun, example = (task.noun, task.example) if task else ("question", "What color is the cup?")
-        raise NmnError(f'Give a {noun} after the image, such as "{example}", or a --program.')
+        noun, sample = (task.noun, task.example) if task else ("question", "What color is the cup?")
+        raise NmnError(f'Give a {noun} after the image, such as "{sample}", or a --program.')
     text = None if question is None else checked_question(question).capitalize()
     if task and text:
         text = task.question.format(text.lower().rstrip(" .!?"))

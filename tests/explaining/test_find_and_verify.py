@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from nmn_core import load_run
 from nmn_core.kit import overlaps
@@ -47,12 +48,12 @@ def test_each_false_part_is_named(tiny_run, truths, failing):
     assert (seen.answer, list(seen.failing)) == ("no" if failing else "yes", failing)
 
 
-def test_overlapping_boxes_are_one_object_and_come_best_first(tiny_run):
-    plain = tiny_run.execute("Select[star]", "test-0")
+def test_overlapping_boxes_are_one_object_and_come_best_first(zero_shot):
+    plain = zero_shot.find(PHOTO, program="Select[cup]")
     shares = np.linspace(0.6, 1, len(plain.boxes), dtype=np.float32)
-    found = tiny_run.find("test-0", program="Select[star]", force={1: shares}).found
+    found = zero_shot.find(PHOTO, program="Select[cup]", force={1: shares}).found
     boxes = np.array([each.box for each in found])
-    np.testing.assert_allclose(boxes[0], plain.boxes[-1] * 160, atol=0.1)
+    np.testing.assert_allclose(boxes[0], plain.boxes[-1] * np.tile(Image.open(PHOTO).size, 2), atol=0.1)
     assert 1 < len(found) < len(shares) and np.triu(overlaps(boxes, boxes), 1).max() <= 0.51
 
 
