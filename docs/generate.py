@@ -28,7 +28,7 @@ DOCS = Path(__file__).parent
 GENERATED = re.compile(
     r"^<!-- generated: (?P<request>.*?) -->\n.*?^<!-- end of generated -->$", re.DOTALL | re.MULTILINE
 )
-FAMILIES = ("attention", "boolean", "answer")  # in the order in which a program uses them
+FAMILIES = ("attention", "boolean", "answer", "reasoning")  # These come first.
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -3,31 +3,23 @@
 import torch
 from torch import Tensor, nn
 
-from nmn_core import Readout, RegionCall, RegionParts
+from nmn_core import RegionCall, RegionParts
 from nmn_core.kit import SoftCount
+from nmn_plugins.modules.reasoning import measures
+from nmn_plugins.modules.reasoning.neural import Objectness
 
-
-class AllObjects(nn.Module):
-    """w·Yᵢ, since a detector also finds boxes that show no object"""
-
-    def __init__(self, parts: RegionParts) -> None:
-        super().__init__()
-        self.readout = Readout(parts.width, bias=3.0)
-
-    def forward(self, call: RegionCall) -> Tensor:
-        return self.readout.regions(call, self.readout.weight.new_ones(call.size, len(self.readout.weight)))
+AllObjects = Objectness
 
 
 class CountMore(nn.Module):
     """σ(α (n₁ − n₂ − ½)), where each n counts as Count does"""
 
+    margin: measures.Margin = staticmethod(measures.more)
+
     def __init__(self, parts: RegionParts) -> None:
         super().__init__()
         self.count = parts.shared("count", SoftCount)
         self.log_sharpness = nn.Parameter(torch.tensor(0.0))
-
-    def margin(self, lead: Tensor) -> Tensor:
-        return lead - 0.5
 
     def forward(self, call: RegionCall, first: Tensor, second: Tensor) -> Tensor:
         return (
@@ -38,12 +30,10 @@ class CountMore(nn.Module):
 class CountLess(CountMore):
     """σ(α (n₂ − n₁ − ½))"""
 
-    def margin(self, lead: Tensor) -> Tensor:
-        return -lead - 0.5
+    margin = staticmethod(measures.less)
 
 
 class CountEqual(CountMore):
     """σ(α (½ − |n₁ − n₂|))"""
 
-    def margin(self, lead: Tensor) -> Tensor:
-        return 0.5 - lead.abs()
+    margin = staticmethod(measures.as_many)

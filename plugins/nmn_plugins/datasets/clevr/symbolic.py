@@ -1,3 +1,4 @@
+from nmn_plugins.modules.reasoning.symbolic import equal, less_than, more_than
 from nmn_schemas import Objects, Scene
 
 
@@ -6,12 +7,12 @@ def all_objects(scene: Scene) -> Objects:
 
 
 def count_equal(scene: Scene, first: Objects, second: Objects) -> bool:
-    return len(first) == len(second)
+    return equal(scene, len(first), len(second))
 
 
 def count_less(scene: Scene, first: Objects, second: Objects) -> bool:
-    return len(first) < len(second)
+    return less_than(scene, len(first), len(second))
 
 
 def count_more(scene: Scene, first: Objects, second: Objects) -> bool:
-    return len(first) > len(second)
+    return more_than(scene, len(first), len(second))

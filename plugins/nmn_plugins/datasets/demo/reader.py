@@ -13,6 +13,7 @@ from nmn_plugins.datasets.jsonl.reader import Jsonl
 from nmn_schemas import Example, ModuleSpec, Scene, SceneGraph
 
 USUAL = DemoSettings()
+TURNS = 4
 
 
 class Demo(Jsonl):
@@ -69,10 +70,15 @@ class Demo(Jsonl):
         )
         for scene in track(scenes, f"Asking about {split}", len(scenes)):
             yield from own.questions(scene, settings.questions, "".join(tags))
-        for name in (name for name in added if modules[name].symbolic and settings.module_questions):
+        asked = [name for name in added if modules[name].symbolic and settings.module_questions]
+        for place, name in enumerate(asked):
             synthesizer = Synthesizer(modules, worded, (settings.seed, split, name), using=name)
             prefix = f"{''.join(tags)}{name}-"
-            for scene in track(scenes, f"Asking with {name}", len(scenes)):
+            # The toolkit's own further modules, which give way, are so many that they share the pictures out.
+            if modules[name].gives_way and name not in synthesizer.subjects:
+                continue
+            chosen = scenes[place % TURNS :: TURNS] if modules[name].gives_way else scenes
+            for scene in track(chosen, f"Asking with {name}", len(chosen)):
                 yield from synthesizer.named_by_content(scene, settings.module_questions, prefix)
 
 

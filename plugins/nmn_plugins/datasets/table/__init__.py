@@ -33,6 +33,7 @@ def nmn_register(register: Register) -> None:
             settings=TableSettings,
             files=("questions.csv", *SPREADSHEETS, *hub_files),
             fallback=True,
+            modules=("attention", "boolean", "answer", "reasoning"),
             from_object=f"{__name__}.hub_objects:saved_folder",
         )
     )

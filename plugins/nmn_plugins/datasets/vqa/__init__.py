@@ -27,6 +27,7 @@ def nmn_register(register: Register) -> None:
             settings=VqaSettings,
             files=QUESTION_FILES,
             report_splits=("val",),
+            modules=("attention", "boolean", "answer", "reasoning"),
             noisy=True,
         )
     )

@@ -3,6 +3,7 @@
 from pydantic import Field, PositiveInt
 
 from nmn_core import Register, hookimpl
+from nmn_plugins.modules.reasoning import reasoning_bodies
 from nmn_schemas import BodySpec, CommandSpec, ModelSpec, ParserSpec, RunConfig, Settings, Share
 
 nmn_interface = 1
@@ -72,4 +73,5 @@ def nmn_register(register: Register) -> None:
             examples=("nmn concepts runs/nscl test-0", "nmn concepts runs/clevr --split val"),
         ),
         *(BodySpec(model="nscl", module=name, neural=f"{__name__}.bodies:{name}") for name in MODULES),
+        *reasoning_bodies("nscl"),
     )

@@ -5,9 +5,8 @@ Below, a is an attention, u(a) the distribution of its one object, and pᵢ says
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from nmn_core import Exact, FixedBody, Parts, logit
+from nmn_core import Call, Exact, FixedBody, Parts, logit
 from nmn_core.kit import (
     EPSILON,
     NEVER,
@@ -22,23 +21,12 @@ from nmn_core.kit import (
     calculus,
     expected,
     missing_number,
-    none_of,
     probability,
 )
 from nmn_plugins.models.nscl.call import ConceptCall
 from nmn_plugins.models.nscl.taxonomy import NON_EXCLUSIVE, NONE
-
-
-def exists(attention: Tensor) -> Tensor:
-    return 1 - none_of(attention, dim=1)
-
-
-def counts(attention: Tensor) -> Tensor:
-    """(calls, regions + 1): the distribution of the number of members, each region being one independently."""
-    distribution = attention.new_ones(len(attention), 1)
-    for member in attention[:, :, None].unbind(dim=1):
-        distribution = torch.lerp(functional.pad(distribution, (0, 1)), functional.pad(distribution, (1, 0)), member)
-    return distribution
+from nmn_plugins.modules.reasoning.calculus import Equal, LessThan, MoreThan, counts, exists
+from nmn_plugins.modules.reasoning.values import counted
 
 
 def answer(probabilities: Tensor, possible: Tensor) -> Tensor:
@@ -89,25 +77,19 @@ class VerifyRelObj(VerifyRelSub):
     as_subject = False
 
 
-class CountEqual(FixedBody):
-    """Σₙ P(n₁ = n) P(n₂ = n)"""
+class CountMore(MoreThan):
+    """MoreThan, of the inputs' counts"""
 
-    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
-        return probability((counts(first) * counts(second)).sum(dim=1))
-
-
-class CountLess(FixedBody):
-    """Σₙ P(n₁ < n) P(n₂ = n)"""
-
-    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
-        return probability((counts(first).cumsum(dim=1)[:, :-1] * counts(second)[:, 1:]).sum(dim=1))
+    def forward(self, call: Call, first: Tensor, second: Tensor) -> Exact:
+        return super().forward(call, counted(counts(first)), counted(counts(second)))
 
 
-class CountMore(CountLess):
-    """CountLess, with the inputs exchanged"""
+class CountLess(CountMore, LessThan):
+    """LessThan, of the inputs' counts"""
 
-    def forward(self, call: ConceptCall, first: Tensor, second: Tensor) -> Exact:
-        return super().forward(call, second, first)
+
+class CountEqual(CountMore, Equal):
+    """Equal, of the inputs' counts"""
 
 
 class ChooseAttr(FixedBody):

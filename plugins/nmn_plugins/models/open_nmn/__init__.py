@@ -3,6 +3,7 @@
 from pydantic import Field, PositiveInt, field_validator
 
 from nmn_core import Register, hookimpl
+from nmn_plugins.modules.reasoning import reasoning_bodies
 from nmn_schemas import BodySpec, ModelSpec, RunSpec, Settings, absolute_if_here
 
 nmn_interface = 1
@@ -19,6 +20,10 @@ BODIES = {
     ),
     f"{__name__}.counting": ("Count",),
 }
+OF_CLEAR_MEMBERS = (
+    *("Quantity", "All", "Exceeds", "Except", "Extreme", "Nth"),
+    *("Closest", "Farthest", "Between", "PartOf"),
+)
 
 
 class NetworkSettings(Settings):
@@ -43,11 +48,12 @@ def nmn_register(register: Register) -> None:
         RunSpec(
             name="zero-shot",
             summary="open-nmn as it is before any training.",
-            config={"model": MODEL, "parser": "english"},
+            config={"model": MODEL, "parser": "english", "modules": ["reasoning"]},
         ),
         *(
             BodySpec(model=MODEL, module=name, neural=f"{source}:{name}")
             for source, names in BODIES.items()
             for name in names
         ),
+        *reasoning_bodies(MODEL, f"{__name__}.reasoning", OF_CLEAR_MEMBERS),
     )

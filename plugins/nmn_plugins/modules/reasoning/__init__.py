@@ -1,33 +1,39 @@
 """Modules for what people ask beyond GQA: numbers, negation, "all", rankings and choices among many."""
 
+import re
+from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
 from nmn_core import Register, hookimpl
-from nmn_schemas import ModuleSpec, Slot, ValueTypeSpec
+from nmn_plugins.modules.reasoning.measures import COMPARATIVES, SUPERLATIVES
+from nmn_schemas import BodySpec, ModuleSpec, Slot, ValueTypeSpec
 
 nmn_interface = 1
 ONE, TWO = ("attention",), ("attention", "attention")
 NUMBERS = ("number", "number")
-# Each superlative with its comparative. "nearest" and "farthest" are from the camera.
-DEGREES = {
-    "largest": "larger",
-    "smallest": "smaller",
-    "tallest": "taller",
-    "shortest": "shorter",
-    "longest": "longer",
-    "widest": "wider",
-    "highest": "higher",
-    "lowest": "lower",
-    "nearest": "nearer",
-    "farthest": "farther",
-}
-SUPERLATIVES = (*DEGREES, "leftmost", "rightmost")
+LOOKING = ("Between", "PartOf")  # Their bodies need a model's own judgement of what is an object.
 DEGREE = Slot(name="degree", domain="word", closed=SUPERLATIVES)
 
 
 def _module(name: str, output: str, summary: str, phrase: str, **fields: Any) -> ModuleSpec:
+    function = re.sub(r"\B(?=[A-Z])", "_", name).lower() + "_" * (name in ("Not", "All", "Except"))
+    source = "neural" if name in LOOKING else "calculus"
+    fields |= {"neural": f"{__name__}.{source}:{name}", "symbolic": f"{__name__}.symbolic:{function}"}
     return ModuleSpec(name=name, output=output, summary=summary, phrase=phrase, gives_way=True, **fields)
+
+
+def reasoning_bodies(model: str, source: str | None = None, own: Collection[str] = ()) -> list[BodySpec]:
+    """A body for each of these modules: that of the calculus, or for those in `own` the model's, from `source`."""
+    return [
+        BodySpec(
+            model=model,
+            module=spec.name,
+            neural=f"{source if spec.name in own else f'{__name__}.calculus'}:{spec.name}",
+            gives_way=True,
+        )
+        for spec in _modules()
+    ]
 
 
 def _value_type(name: str, summary: str, truth: type) -> ValueTypeSpec:
@@ -37,13 +43,19 @@ def _value_type(name: str, summary: str, truth: type) -> ValueTypeSpec:
 
 @hookimpl
 def nmn_register(register: Register) -> None:
-    value = Slot(name="value", domain="word", number=True, values=("1", "2", "3", "4"))
-    rank = Slot(name="rank", domain="word", number=True, values=("2", "3"))
-    comparative = Slot(name="comparative", domain="word", closed=tuple(DEGREES.values()))
-    option = Slot(name="option", domain="attribute", option=True)
     register(
         _value_type("number", "A distribution over numbers.", Real),
         _value_type("choice", "Options, each with its probability of holding.", tuple),
+        *_modules(),
+    )
+
+
+def _modules() -> tuple[ModuleSpec, ...]:
+    value = Slot(name="value", domain="word", number=True, values=("1", "2", "3", "4"))
+    rank = Slot(name="rank", domain="word", number=True, values=("2", "3"))
+    comparative = Slot(name="comparative", domain="word", closed=COMPARATIVES)
+    option = Slot(name="option", domain="attribute", option=True)
+    return (
         _module("Number", "number", "The number as it is written.", "{value}", slots=(value,)),
         _module("Quantity", "number", "How many objects the input holds.", "the count of every {0}", inputs=ONE),
         _module("MoreThan", "boolean", "Whether the first number is greater.", "is {0} more than {1}", inputs=NUMBERS),
