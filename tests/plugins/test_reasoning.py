@@ -63,7 +63,7 @@ TRUTHS = {
     f"Closest({CARS}, {WHEELS})": {"large car"},
     f"Closest({CARS}, Extreme[smallest]({CARS}))": {"large car"},
     f"Closest({CARS}, {DOGS})": set(),
-    f"Farthest({CARS}, {TREES})": {"small car"},
+    f"Farthest({CARS}, Extreme[smallest]({CARS}))": {"middling car"},
     f"Between({CARS}, {CARS})": {"large car", "front wheel"},
     f"Between({TREES}, {TREES})": set(),
     f"Between({CARS}, {DOGS})": set(),
