@@ -41,14 +41,18 @@ class KnownArguments(BaseModel):
 
     @classmethod
     def learn(
-        cls, examples: Callable[[], Iterable[Example]], modules: Mapping[str, ModuleSpec], rare_plurals: bool = True
+        cls,
+        examples: Callable[[], Iterable[Example]],
+        modules: Mapping[str, ModuleSpec],
+        rare_plurals: bool = True,
+        finder_kind: "type[CandidateFinder] | None" = None,
     ) -> Self:
         known = _ImageCounts()
         for example in examples():
             for step in example.program or ():
                 for slot, argument in zip(modules[step.module].slots, step.arguments, strict=True):
                     known.add(argument, slot.domain, example.image)
-        finder = CandidateFinder(cls(known=known.counts()), 2, rare_plurals)
+        finder = (finder_kind or CandidateFinder)(cls(known=known.counts()), 2, rare_plurals)
         pairs = _ImageCounts()
         unspoken = set[str]()
         occurs = Counter[str]()
@@ -137,6 +141,8 @@ class CandidateFinder:
         spellings.setdefault(self._participles.get(stem(verb), verb) + space + rest, PARTICIPLE)
         for argument in self._by_stem.get(stem(span), ()):
             spellings.setdefault(argument, RESPELT)
+        for synonym in self.synonyms_by_rule(span):
+            spellings.setdefault(synonym, SYNONYM)
         for synonym, count in self.known_arguments.synonyms.get(stem(span), {}).items():
             for argument in [synonym, *self._by_stem.get(stem(synonym), ())] if count >= self.images else ():
                 spellings.setdefault(argument, SYNONYM)
@@ -145,6 +151,10 @@ class CandidateFinder:
             for argument, way in spellings.items()
             if len(argument) <= MAX_ARGUMENT_CHARACTERS
         ]
+
+    def synonyms_by_rule(self, span: str) -> Iterable[str]:
+        """What a span can stand for, beside what training showed."""
+        return ()
 
     def _singular(self, span: str) -> str:
         """The regular singular, unless only one such as "bus", "cookie" or "leaf" is a known argument."""

@@ -1,5 +1,6 @@
 """The generator: an encoder, and a decoder that picks each of the grammar's choices or points at the question."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
@@ -32,11 +33,18 @@ from nmn_plugins.parsers.generator.candidates import (
     KnownArguments,
 )
 from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PieceEncoder, T5Encoder
-from nmn_schemas import DOMAINS, LOCAL, Example, Program
+from nmn_schemas import DOMAINS, LOCAL, Example, Program, Slot, normal_question
 
 TARGETS_KEPT = 50_000
 NEVER = -1e4
 LIKELY_OUTPUTS = 8
+LEAST_CHANCE = 1e-12
+
+
+class Pick(NamedTuple):
+    choice: Choice
+    within: range  # the words of the question that it is copied from
+    chance: float
 
 
 class Encoded(NamedTuple):
@@ -68,6 +76,7 @@ def _likeliest(logits: Tensor) -> tuple[list[list[float]], list[list[int]]]:
 
 class Generator(Parser):
     pretrained_encoder: Any = T5Encoder  # a `PieceEncoder`
+    finder_kind = CandidateFinder
     unseen_share = 0.06  # of the copied words, which training passes off as never seen
 
     def __init__(self, blueprint: ParserBlueprint) -> None:
@@ -76,8 +85,9 @@ class Generator(Parser):
         width = blueprint.settings.width
         self.known_arguments = read_record(blueprint.files / KNOWN_ARGUMENTS, KnownArguments)
         self.unspoken = {word: at for at, word in enumerate(self.known_arguments.unspoken)}
-        self.finder = CandidateFinder(self.known_arguments, 1)
-        self.training_finder = CandidateFinder(self.known_arguments, 2, settings.learn_rare_plurals)
+        self.finder = self.finder_kind(self.known_arguments, 1)
+        self.training_finder = self.finder_kind(self.known_arguments, 2, settings.learn_rare_plurals)
+        self._doubts: dict[str, float] = {}  # of the questions that were parsed last
         self._targets = lru_cache(TARGETS_KEPT)(self._spell_targets)
 
         kind = LocalEncoder if blueprint.config.encoder == LOCAL else self.pretrained_encoder
@@ -126,7 +136,7 @@ class Generator(Parser):
         else:
             cls.pretrained_encoder.freeze(blueprint.files, str(blueprint.config.encoder))
         known_arguments = KnownArguments.learn(
-            examples, blueprint.grammar.modules, blueprint.settings.learn_rare_plurals
+            examples, blueprint.grammar.modules, blueprint.settings.learn_rare_plurals, cls.finder_kind
         )
         write_text(blueprint.files / KNOWN_ARGUMENTS, known_arguments.model_dump_json())
 
@@ -153,21 +163,36 @@ class Generator(Parser):
         return (losses * (places >= 0)).sum() / len(examples)
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
+        self._doubts = {}
         with parametrize.cached():  # An encoder's scaled weights are then computed once.
             return super().parse(questions)
 
+    def doubt(self, question: str, program: Program) -> float:
+        text = normal_question(question.encode(errors="replace").decode())
+        if text not in self._doubts:
+            self.parse([question])
+        return self._doubts[text]
+
     def generate(self, questions: list[str]) -> list[Program]:
-        arrays = [question_arrays(question, self.finder) for question in questions]
+        arrays = [question_arrays(self.as_read(question), self.finder) for question in questions]
         mask = self._word_mask(arrays)
         states = self.encoder(arrays, mask, torch.zeros_like(mask))
         # The decoder's shapes change at every step, and in bfloat16 a CPU compiles a kernel for each.
         with in_float32(states):
-            return self._write_programs(arrays, self._encode(arrays, states.float(), mask, torch.zeros_like(mask)))
+            encoded = self._encode(arrays, states.float(), mask, torch.zeros_like(mask))
+            programs, doubts = self._write_programs(arrays, encoded)
+        self._doubts.update(zip(questions, doubts, strict=True))
+        return programs
 
-    def _write_programs(self, arrays: list[QuestionArrays], encoded: Encoded) -> list[Program]:
-        """Greedy decoding. A question leaves the batch when its program is done."""
+    def as_read(self, question: str) -> str:
+        """The text that the encoder gets for a question in normal form."""
+        return question
+
+    def _write_programs(self, arrays: list[QuestionArrays], encoded: Encoded) -> tuple[list[Program], list[float]]:
+        """Greedy decoding, which also gives the doubts. A question leaves the batch when its program is done."""
         symbols = len(self.grammar.symbols)
         drafts = [self.grammar.start() for _ in arrays]
+        doubts = [0.0] * len(arrays)
         active = list(range(len(arrays)))
         past = None
         previous = so_far = self.fixed.new_zeros(len(arrays), 1, len(self.fixed) + encoded.present.shape[1])
@@ -177,8 +202,11 @@ class Generator(Parser):
             logits, past = self._decode(previous, so_far, places, allowed, encoded, past)
             likely = _likeliest(logits[:, 0])
             picks = []
-            for at, chances, outputs in zip(active, *likely, strict=True):
-                choice, within = self._best(chances, outputs, arrays[at])
+            for row, (at, chances, outputs) in enumerate(zip(active, *likely, strict=True)):
+                choice, within, chance = self._best(chances, outputs, arrays[at])
+                if (slot := drafts[at].slot) and slot.objection(str(choice)):
+                    choice, within, chance = self._best_taken(slot, logits[row, 0], arrays[at])
+                doubts[at] -= math.log(min(max(chance, LEAST_CHANCE), 1))
                 drafts[at].add(choice)
                 picks.append(outputs_for(choice, arrays[at], symbols, self.unspoken, within))
             previous = _shared(self._tensor(flags(picks, so_far.shape[2]))[:, None])
@@ -191,14 +219,14 @@ class Generator(Parser):
                 previous = previous[rows]
                 so_far = so_far[rows]
                 past = [(keys[rows], values[rows]) for keys, values in past]
-        return [draft.program for draft in drafts]
+        return [draft.program for draft in drafts], doubts
 
-    def _best(self, chances: list[float], outputs: list[int], question: QuestionArrays) -> tuple[Choice, range]:
+    def _best(self, chances: list[float], outputs: list[int], question: QuestionArrays) -> Pick:
         """A word that several outputs spell gets the sum of their probabilities, and the place of the likeliest."""
         symbols = len(self.grammar.symbols)
         fixed = len(self.fixed)
         if outputs[0] < symbols:
-            return outputs[0], range(0)
+            return Pick(outputs[0], range(0), chances[0])
         unspoken = self.known_arguments.unspoken
         totals: dict[str, float] = {}
         likeliest: dict[str, int] = {}  # of each word's candidates
@@ -210,9 +238,20 @@ class Generator(Parser):
                     likeliest.setdefault(word, output - fixed)
         best = max(totals, key=totals.__getitem__)
         if best not in likeliest:
-            return best, range(0)
+            return Pick(best, range(0), totals[best])
         first = int(question.candidates[likeliest[best], 0])
-        return best, range(first, first + 1)
+        return Pick(best, range(first, first + 1), totals[best])
+
+    def _best_taken(self, slot: Slot, logits: Tensor, question: QuestionArrays) -> Pick:
+        """The best of the words that a slot takes, where it refuses the best of all."""
+        symbols = len(self.grammar.symbols)
+        words = [*self.known_arguments.unspoken, *question.arguments]
+        chances = logits.softmax(dim=0).clamp(min=LEAST_CHANCE).tolist()
+        outputs = [at for at, word in enumerate(words, symbols) if not slot.objection(word)]
+        if not outputs:
+            return Pick(slot.closed[0] if slot.closed else "1", range(0), LEAST_CHANCE)
+        outputs.sort(key=lambda output: -chances[output])
+        return self._best([chances[output] for output in outputs], outputs, question)
 
     def _spell_targets(self, question: str, program: Program) -> Targets:
         return spell_targets(question_arrays(question, self.training_finder), program, self.grammar, self.unspoken)
