@@ -44,7 +44,7 @@ class Ids(StrEnum):
 
 class Photograph(NamedTuple):
     path: Path
-    boxes: dict[str, list[Box]]  # for each of COCO's names
+    boxes: dict[str, list[Box]]  # for each name that may be asked about
 
 
 class Statement(NamedTuple):
@@ -68,7 +68,8 @@ class Statement(NamedTuple):
         return COMPARISONS[self.comparison](count(self.name), other)
 
 
-def photographs(annotations: Path, folder: Path, ids: Ids) -> list[Photograph]:
+def photographs(annotations: Path, folder: Path, ids: Ids, least_share: float) -> list[Photograph]:
+    """A name is left out of a photograph where one of its boxes covers less than `least_share` of it."""
     coco = json.loads(annotations.read_bytes())
     names = {each["id"]: each["name"] for each in coco["categories"]}
     chosen = {
@@ -80,6 +81,10 @@ def photographs(annotations: Path, folder: Path, ids: Ids) -> list[Photograph]:
         if each["image_id"] in chosen and not each.get("iscrowd"):
             left, top, width, height = each["bbox"]
             chosen[each["image_id"]].boxes[names[each["category_id"]]].append((left, top, left + width, top + height))
+    for each in (each for each in coco["images"] if each["id"] in chosen):
+        boxes, least = chosen[each["id"]].boxes, least_share * each["width"] * each["height"]
+        for name in [name for name in boxes if any(DEGREES["largest"](box) < least for box in boxes[name])]:
+            del boxes[name]
     return list(chosen.values())
 
 
@@ -146,10 +151,11 @@ def main(
     annotations: Path,
     folder: Path,
     ids: Annotated[Ids, Option(help="The photographs to score, by their COCO id.")] = Ids.all,
+    least_share: Annotated[float, Option(help="Skip names with a box under this share of the photograph.")] = 0.01,
     words: Annotated[bool, Option(help="Also score the statements and phrases as the parser reads them.")] = False,
     run_name: Annotated[str, Option("--run", help="The run to score.")] = "zero-shot",
 ) -> None:
-    run, chosen = load_run(run_name), photographs(annotations, folder, ids)
+    run, chosen = load_run(run_name), photographs(annotations, folder, ids, least_share)
     for heading, judge in {"Statements": verified, "Phrases": found}.items():
         outcomes = defaultdict(list)
         for photograph in track(chosen, heading, len(chosen)):

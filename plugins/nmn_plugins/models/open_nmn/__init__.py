@@ -20,7 +20,7 @@ BODIES = {
     ),
     f"{__name__}.counting": ("Count",),
 }
-OF_CLEAR_MEMBERS = (
+OF_LIKELY_MEMBERS = (
     *("Quantity", "All", "Exceeds", "Except", "Extreme", "Nth"),
     *("Closest", "Farthest", "Between", "PartOf"),
 )
@@ -55,5 +55,5 @@ def nmn_register(register: Register) -> None:
             for source, names in BODIES.items()
             for name in names
         ),
-        *reasoning_bodies(MODEL, f"{__name__}.reasoning", OF_CLEAR_MEMBERS),
+        *reasoning_bodies(MODEL, f"{__name__}.reasoning", OF_LIKELY_MEMBERS),
     )

@@ -4,11 +4,41 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Parts, logit
-from nmn_core.kit import NearestNumber
+from nmn_core.kit import NearestNumber, box_overlaps
 from nmn_plugins.models.open_nmn.geometry import containment
+from nmn_plugins.models.open_nmn.layers import Evidence
+from nmn_plugins.modules.reasoning.calculus import is_outdone
 
 NESTED = 0.8  # the share of a box that lies in another
+NESTING_SHARPNESS = 15
 SHARPNESS = 4
+
+
+class LikelyMembers(nn.Module):
+    """Each region's probability of being one more object: less, the more it shares with the box of a surer one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Rounded from a fit to the counts in COCO's boxes and DAQUAR's training questions, and made twice as steep.
+        self.evidence = Evidence(own=2.0, best=-0.7, inside=-1.5, around=-5.0, overlap=-6.0, bias=1.2)
+
+    def forward(self, boxes: Tensor, attention: Tensor) -> Tensor:
+        logits = logit(attention)
+        surer = is_outdone(attention) * attention[:, None]
+        inside = (NESTING_SHARPNESS * (containment(boxes) - NESTED)).sigmoid()
+        members = self.evidence(
+            own=logits,
+            best=logits.amax(dim=1, keepdim=True),
+            inside=(surer * inside).amax(dim=2),
+            around=(surer * inside.mT).amax(dim=2),
+            overlap=(surer * box_overlaps(boxes)).amax(dim=2),
+            bias=1,
+        )
+        return members.sigmoid() * (attention > 0)
+
+
+def likely_members(parts: Parts) -> LikelyMembers:
+    return parts.shared("likely_members", LikelyMembers)
 
 
 class ClearMembers(nn.Module):
