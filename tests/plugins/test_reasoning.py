@@ -8,7 +8,7 @@ from nmn_core import Regions, load_data, load_run, train, write_regions
 from nmn_core.base.registry import registry
 from nmn_core.kit import JsonlLayout, Teacher
 from nmn_schemas import Example, GraphObject, NmnError, Scene, SceneGraph, parse_program
-from plugin_tools import plugin_text
+from plugin_tools import ROOT, plugin_text
 
 STREET = {
     "small car": (2, 50, 12, 56),
@@ -194,3 +194,29 @@ def test_a_strangers_plugin_keeps_its_names(site, nmn, tmp_path, declaration, go
     first, rest, _ = load_run(run.path).execute("Not(Not(Select[star]))", "test-0").steps
     assert rest.value.tolist() == pytest.approx((1 - first.value).tolist())
     assert "Not" not in load_run("zero-shot").record.modules
+
+
+@pytest.fixture(scope="module")
+def zero_shot(cache):
+    return load_run("zero-shot")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("AnswerLogic(Equal(Quantity(Select[cup]), Number[1]))", "yes"),
+        ("AnswerLogic(MoreThan(Quantity(Select[dog]), Quantity(Select[spoon])))", "no"),
+        ("AnswerLogic(Exceeds[wider](Select[saucer], Select[spoon]))", "yes"),
+        ("AnswerLogic(Exist(Extreme[largest](Select[dog])))", "no"),
+        ("QueryName(Extreme[rightmost](Union(Select[cup], Select[spoon])))", "spoon"),
+        ("Count(Except(Union(Select[cup], Select[spoon]), Select[cup]))", "1"),
+        # No list has two of these words.
+        (
+            "Pick(Either(Either(Option[walrus](Exist(Select[walrus])), Option[dog](Exist(Select[dog]))), "
+            "Option[teaspoon](Exist(Select[teaspoon]))))",
+            "teaspoon",
+        ),
+    ],
+)
+def test_zero_shot_reasons_about_a_photograph(zero_shot, text, answer):
+    assert zero_shot.ask(ROOT / "docs" / "photo.jpg", program=text).answer == answer
