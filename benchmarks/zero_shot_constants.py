@@ -1,28 +1,168 @@
-"""Fits the constants of `zero-shot` afresh on training splits, and prints them beside the ones that it ships with.
+"""Fits the constants of `zero-shot` on training splits.
 
-python benchmarks/zero_shot_constants.py path/to/gqa --graphs val --questions train
+python benchmarks/zero_shot_constants.py rules path/to/gqa path/to/daquar path/to/vqa --write
+python benchmarks/zero_shot_constants.py models path/to/gqa --graphs val
 """
 
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
 import typer
 from torch import Tensor
 from torch.nn import functional
-from typer import Option
+from typer import Argument, Option
 
-from nmn_core import Data, Run, load_run
-from nmn_core.kit import overlaps, print_table, track
-from nmn_plugins.models.open_nmn.layers import Evidence
+from nmn_core import Batch, Data, Questions, Run, load_run
+from nmn_core.kit import overlaps, percent, print_table, text_hash, track
+from nmn_plugins.models.open_nmn.layers import FITTED, Evidence, Offsets, rules_of, set_weights
 from nmn_plugins.models.open_nmn.percepts import DETECTOR_WEIGHT, ENCODER_WEIGHT, pretrained_scores
-from nmn_schemas import Scene
+from nmn_schemas import Example, Scene
+from nmn_schemas.words import answer_key
 
 SAME_OBJECT = 0.5  # the overlap from which a region stands for an annotated object
-LEARNING_RATE = 0.02
+# Names are left as they are, since counting and declining have thresholds for their scale.
+FITTED_RULES = ("parts.describing", "parts.relating", "bodies.Query", "bodies.Choose", "bodies.Exist", "bodies.Verify")
+# No true answer is "unknown", so a fit would rule it out.
+KEPT = ("none_listed", "itself", "member")
+STEPS = 150
+LEARNING_RATE = 0.08
+BATCH_SIZE = 48
+# Questions about one picture repeat each other, so a dataset of n questions counts for this many times √n.
+WORTH = 25
+SPREAD = 0.6  # of the normal prior around each first weight
+SPREADS = {"parts.relating.corrections": 0.4}
+GUESS = 0.003  # is added to the true answer's probability, so that a misread question cannot dominate the loss
+SMALLEST_OFFSET = 0.1
+FOLDS = 3
 Row = tuple[str, float, float]  # a constant's name, its shipped value and its fitted one
+Weights = dict[str, dict[str, float]]  # by rule and cue
+app = typer.Typer()
+
+
+class Asked(NamedTuple):
+    batch: Batch
+    examples: list[Example]
+    named: Tensor  # (questions, answers): the true answer, or each item of one that is a list
+
+
+def with_programs(run: Run, data: Data, images: int) -> list[Example]:
+    """The `train` questions. Where the data has no program, the parser's is taken, also if it would be declined."""
+    questions = data.questions("train")
+    chosen = set(questions.images[:images])
+    examples = [each for each in questions if each.image in chosen]
+    written = iter(run.parser.parse([each.question for each in examples if not each.program]))
+    return [each if each.program else replace(each, program=next(written)) for each in examples]
+
+
+def batches(run: Run, data: Data, examples: list[Example]) -> list[Asked]:
+    table = Questions.of(examples)
+    collate = run.model.collate(run.inputs(table, run.image_source(data, ["train"], table.images)))
+    keys = np.array([answer_key(answer) for answer in run.vocabulary.answers])
+    asked = []
+    for rows in np.array_split(table.grouped(np.arange(len(table))), -(-len(table) // BATCH_SIZE)):
+        own = [examples[row] for row in rows]
+        named = np.stack([np.isin(keys, answer_key(each.answer).split(", ")) for each in own])
+        asked.append(Asked(collate(rows), own, torch.from_numpy(named)))
+    return asked
+
+
+def logits_of(run: Run, asked: Asked) -> Tensor:
+    return run.model.eval()(asked.batch.to(run.hardware)).logits
+
+
+@torch.no_grad()
+def accuracy(run: Run, dataset: list[Asked]) -> float:
+    right = [
+        answer_key(run.vocabulary.answers[place]) == answer_key(example.answer)
+        for asked in dataset
+        for place, example in zip(logits_of(run, asked).argmax(dim=1).tolist(), asked.examples, strict=True)
+    ]
+    return sum(right) / len(right)
+
+
+def loss_of(run: Run, asked: Asked) -> Tensor:
+    return -((logits_of(run, asked).softmax(dim=1) * asked.named).sum(dim=1) + GUESS).log().mean()
+
+
+def shuffled(dataset: list[Asked], order: random.Random) -> Iterator[Asked]:
+    while True:
+        yield from order.sample(dataset, len(dataset))
+
+
+def fit_rules(run: Run, datasets: list[list[Asked]]) -> Weights:
+    """From the first weights. Each step takes a batch of each dataset."""
+    set_weights(run.model.requires_grad_(False), {})
+    rules = {
+        name: rule
+        for name, rule in rules_of(run.model).items()
+        if name.startswith(FITTED_RULES) and not name.endswith(KEPT)
+    }
+    firsts = {rule: rule.weights.clone() for rule in rules.values()}
+    spreads = {rule: SPREADS.get(name, SPREAD) for name, rule in rules.items()}
+    free = {rule: torch.tensor([cue not in KEPT for cue in rule.cues]) for rule in firsts}
+    optimizer = torch.optim.Adam([rule.weights.requires_grad_() for rule in firsts], LEARNING_RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
+    worths = [WORTH * sum(len(asked.examples) for asked in dataset) ** 0.5 for dataset in datasets]
+    streams = [shuffled(dataset, random.Random(0)) for dataset in datasets]
+    for _ in track(range(STEPS), "Fitting", STEPS):
+        optimizer.zero_grad()
+        prior = sum(((rule.weights - first) / spreads[rule]).square().sum() / 2 for rule, first in firsts.items())
+        sum(
+            (worth * loss_of(run, next(stream)) for worth, stream in zip(worths, streams, strict=True)), prior
+        ).backward()
+        for rule in firsts:
+            rule.weights.grad *= free[rule]
+        optimizer.step()
+        schedule.step()
+    return {name: rounded(rule) for name, rule in rules.items()}
+
+
+def rounded(rule: Evidence | Offsets) -> dict[str, float]:
+    smallest = SMALLEST_OFFSET if isinstance(rule, Offsets) else 0
+    weights = zip(rule.cues, rule.weights.tolist(), strict=True)
+    return {cue: round(weight, 2) for cue, weight in weights if abs(weight) >= smallest}
+
+
+def as_toml(weights: Weights) -> str:
+    lines = ["# The weights of the rules' cues, as benchmarks/zero_shot_constants.py writes them."]
+    for name, cues in weights.items():
+        lines += ["", f"[{json.dumps(name)}]", *(f"{json.dumps(cue)} = {weight}" for cue, weight in cues.items())]
+    return "\n".join(lines) + "\n"
+
+
+def is_held_out(example: Example) -> bool:
+    return text_hash(example.image) % FOLDS == 0
+
+
+@app.command()
+def rules(
+    folders: Annotated[list[Path], Argument(help="Datasets, of which the split `train` is read.")],
+    images: Annotated[int, Option(help="How many pictures of each are used.")] = 100,
+    write: Annotated[bool, Option(help="Fit on all the pictures, and replace the weights that nmn ships.")] = False,
+) -> None:
+    """Fits the rules' weights on two thirds of the pictures, and scores them on the rest."""
+    run = load_run("zero-shot", "cpu")
+    fitted_on, scored_on = [], []
+    for data in (run.data(folder, whole=False) for folder in folders):
+        examples = with_programs(run, data, images)
+        fitted_on.append(batches(run, data, [each for each in examples if write or not is_held_out(each)]))
+        scored_on.append(batches(run, data, list(filter(is_held_out, examples))))
+    fitted = fit_rules(run, fitted_on)
+    if write:
+        FITTED.write_text(as_toml(fitted), encoding="utf-8")
+        return
+    scores = []
+    for weights in ({}, fitted):
+        set_weights(run.model, weights)
+        scores.append([percent(accuracy(run, dataset)) for dataset in scored_on])
+    print_table(["Held out of", "First weights", "Fitted"], list(zip(map(str, folders), *scores, strict=True)))
 
 
 def named_regions(run: Run, data: Data, split: str, images: int) -> tuple[Tensor, Tensor]:
@@ -62,37 +202,17 @@ def fit_model_weights(run: Run, features: Tensor, names: Tensor) -> list[Row]:
     return list(zip(["DETECTOR_WEIGHT", "ENCODER_WEIGHT"], shipped.tolist(), fitted.tolist(), strict=True))
 
 
-def fit_rules(run: Run, data: Data, split: str) -> list[Row]:
-    """One pass over the split's questions, in which only the weights of the rules' cues learn."""
-    rules = {name: layer for name, layer in run.model.named_modules() if isinstance(layer, Evidence)}
-    shipped = {name: rule.weights.tolist() for name, rule in rules.items()}
-    optimizer = torch.optim.Adam([rule.weights for rule in rules.values()], LEARNING_RATE)
-    for batch in run.batches(split, data=data):
-        optimizer.zero_grad()
-        run.loss(batch).backward()
-        optimizer.step()
-    return [
-        (f"{name} {cue}", before, after)
-        for name, rule in rules.items()
-        for cue, before, after in zip(rule.cues, shipped[name], rule.weights.tolist(), strict=True)
-    ]
-
-
-def main(
+@app.command()
+def models(
     folder: Path,
     graphs: Annotated[str, Option(help="The split whose scene graphs the two models' weights are fitted to.")] = "val",
     images: Annotated[int, Option(help="How many of those graphs are used.")] = 100,
-    questions: Annotated[str, Option(help="The split whose questions the rules are fitted to.")] = "train",
 ) -> None:
+    """Fits the two weights that combine the detector's score with the encoder's."""
     run = load_run("zero-shot", "cpu")
-    data = run.data(folder)
-    rows = fit_model_weights(run, *named_regions(run, data, graphs, images))
-    before = run.evaluate(questions, data)["accuracy"]
-    rows += fit_rules(run, data, questions)
-    after = run.evaluate(questions, data)["accuracy"]
+    rows = fit_model_weights(run, *named_regions(run, run.data(folder), graphs, images))
     print_table(["Constant", "Shipped", "Fitted"], [(name, f"{old:.2f}", f"{new:.2f}") for name, old, new in rows])
-    print(f"Accuracy on {questions}: {before:.1%} as shipped, and {after:.1%} with the rules fitted to it.")
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app()

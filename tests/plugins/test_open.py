@@ -14,7 +14,9 @@ from nmn_core import load_run, train
 from nmn_core.features.extraction import Extraction
 from nmn_core.kit import overlaps
 from nmn_plugins.extractors.open.built_in_words import read_built_in_words
+from nmn_plugins.models.open_nmn.built_in_vectors import read_vectors
 from nmn_plugins.models.open_nmn.encode_words import built_in_words
+from nmn_plugins.models.open_nmn.layers import fitted_weights, rules_of
 from nmn_plugins.models.open_nmn.lexicon import Lexicon
 from nmn_plugins.models.open_nmn.word_lists import word_lists
 from nmn_schemas import NmnError
@@ -22,6 +24,7 @@ from plugin_tools import ROOT
 
 PHOTO = ROOT / "docs" / "photo.jpg"
 SPOON = [325, 65, 425, 328]
+FIRST_LISTS = 1493976602020992699  # the hash of the word lists that runs of the first edition hold
 SPOON_SIDE = "ChooseRel[to the left of, to the right of](Select[spoon], Select[cup])"
 
 
@@ -59,13 +62,18 @@ def pictures(tmp_path_factory, zero_shot):
         ("photo", SPOON_SIDE, "right"),
         ("mirror", SPOON_SIDE, "left"),
         ("mirror", "QueryPos[horizontal](Select[spoon])", "left"),
+        ("photo", "QueryName(Select[coffee])", "espresso"),
+        ("photo", "QueryName(Fusion(RelateObj[on](Select[cup]), Select[place]))", "saucer"),
+        ("photo", "QueryName(Closest(Select[utensil], Select[cup]))", "spoon"),
+        ("photo", "AnswerLogic(VerifyAttr[bathroom](Scene))", "no"),
+        ("photo", "AnswerLogic(Exist(Select[bedroom]))", "no"),
+        ("photo", "AnswerLogic(Exist(RelateSub[near](Select[helmet])))", "no"),
         ("photo", "Count(Select[cup])", "1"),
         ("both", "Count(Select[cups])", "2"),
         ("both", "Count(Select[dog])", "0"),
         # No list has these words.
         ("photo", "AnswerLogic(Exist(Select[teaspoon]))", "yes"),
         ("photo", "ChooseName[lemonade, espresso](Select[drink])", "espresso"),
-        ("photo", "QueryAttr[brand](Select[cup])", "unknown"),
     ],
 )
 def test_zero_shot_answers(zero_shot, pictures, picture, program, answer):
@@ -75,6 +83,40 @@ def test_zero_shot_answers(zero_shot, pictures, picture, program, answer):
 def test_an_absent_object_is_not_described(zero_shot):
     seen = zero_shot.ask(PHOTO, program="QueryAttr[color](Select[dog])")
     assert (seen.answer, seen.reason) == (None, "no dog was found")
+
+
+@pytest.mark.parametrize(
+    "program", ["QueryAttr[brand](Select[cup])", "QueryAttr[flavor](Select[coffee])", "QueryName(Select[spoon])"]
+)
+def test_what_no_list_holds_is_unknown(zero_shot, program):
+    seen = zero_shot.ask(PHOTO, program=program)
+    assert (seen.answer, seen.answers[0][0]) == (None, "unknown")
+
+
+def test_a_relation_is_no_surer_than_its_anchor(zero_shot):
+    anchor, related, *_ = zero_shot.ask(PHOTO, program="AnswerLogic(Exist(RelateSub[near](Select[fork])))").steps
+    assert related.value.max() <= anchor.value.max() < 0.5
+
+
+def test_a_phrase_of_no_known_type_gets_an_unsure_answer(zero_shot):
+    seen = zero_shot.ask(PHOTO, program="AnswerLogic(VerifyAttr[looking at the camera](Select[cup]))")
+    assert 0.2 < seen.steps[1].value < 0.8
+
+
+def test_a_run_that_records_no_edition_has_the_first(tmp_path, pictures):
+    first = load_run("zero-shot", settings={"open-nmn.edition": 1})
+    stored = shutil.copytree(first.path, tmp_path / "run") / first.folder.record.name
+    record = json.loads(stored.read_text())
+    del record["config"]["settings"]["open-nmn"]["edition"]
+    stored.write_text(json.dumps(record))
+    run = load_run(stored.parent)
+    assert run.model.word_lists_hash == FIRST_LISTS
+    assert run.ask(PHOTO, program="QueryName(Select[coffee])").answer == "coffee"
+
+
+def test_every_fitted_weight_has_its_cue(zero_shot):
+    rules = rules_of(zero_shot.model)
+    assert all(cues.keys() <= rules[name].cues.keys() for name, cues in fitted_weights().items())
 
 
 def test_regions_lie_in_the_space_of_words(zero_shot):
@@ -99,9 +141,9 @@ def test_given_boxes_are_described_in_their_order(zero_shot):
 def test_the_built_in_words_come_encoded(zero_shot):
     """If this fails, run encode_words.py."""
     extractor = zero_shot.extraction.extractor
-    shipped = read_built_in_words(extractor.word_space)
-    assert list(shipped) == built_in_words()
-    some = ["cup", "to the left of"]
+    shipped = read_built_in_words(extractor.word_space) | read_vectors(extractor.word_space)
+    assert shipped.keys() >= {*built_in_words(), *zero_shot.vocabulary.answers}
+    some = ["cup", "to the left of", "wardrobe"]
     tolerance = 1e-3 if extractor.hardware.precision == "float32" else 2e-2
     np.testing.assert_allclose([shipped[word] for word in some], extractor.encode_words(some), atol=tolerance)
 

@@ -28,6 +28,7 @@ OF_LIKELY_MEMBERS = (
 
 class NetworkSettings(Settings):
     words: str | None = Field(None, description="A TOML file of your own names and attributes, added to the lists.")
+    edition: int = Field(2, ge=1, le=2, description="Of the built-in word lists and rules. A run keeps its own.")
     width: PositiveInt = Field(64, description="Of the learned projections of regions and words.")
 
     _absolute = field_validator("words")(absolute_if_here)
@@ -44,6 +45,7 @@ def nmn_register(register: Register) -> None:
             extractor="open",
             open_vocabulary=True,
             settings=NetworkSettings,
+            former_defaults={"edition": 1},
         ),
         RunSpec(
             name="zero-shot",

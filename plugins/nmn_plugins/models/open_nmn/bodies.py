@@ -7,7 +7,7 @@ from nmn_core import Exact, FixedBody, logit
 from nmn_core.kit import Maximum, Minimum, Product, StrongestMember, YesOrNo, calculus
 from nmn_plugins.models.open_nmn.call import OpenCall
 from nmn_plugins.models.open_nmn.counting import ClearMembers
-from nmn_plugins.models.open_nmn.descriptions import ANCHOR, NAME, ROLES
+from nmn_plugins.models.open_nmn.descriptions import ANCHOR, ATTRIBUTE, NAME, OBJECT_OF, ROLES, SUBJECT_OF
 from nmn_plugins.models.open_nmn.geometry import areas
 from nmn_plugins.models.open_nmn.layers import Evidence, WordTerm
 from nmn_plugins.models.open_nmn.parts import OpenParts
@@ -22,9 +22,6 @@ Or = Union = Maximum
 AnswerLogic = YesOrNo
 FilterAttr = FilterPos = calculus.FilterAttr
 FilterNot = calculus.FilterNot
-RelateSub = calculus.RelateSub
-RelateObj = calculus.RelateObj
-RelateAttr = calculus.RelateAttr
 
 
 class Select(FixedBody):
@@ -42,6 +39,29 @@ class Scene(FixedBody):
         return Exact((sizes == sizes.amax(dim=1, keepdim=True)) & call.mask)
 
 
+class RelateSub(nn.Module):
+    """The calculus's relation, times the anchor's strongest membership, since nothing is on an absent table"""
+
+    inner: type[nn.Module] = calculus.RelateSub
+
+    def __init__(self, parts: OpenParts) -> None:
+        super().__init__()
+        self.body = self.inner(parts)
+        self.anchored = not parts.first_edition
+
+    def forward(self, call: OpenCall, anchor: Tensor) -> Exact:
+        related = self.body(call, anchor)
+        return Exact(related.value * anchor.amax(dim=1, keepdim=True)) if self.anchored else related
+
+
+class RelateObj(RelateSub):
+    inner = calculus.RelateObj
+
+
+class RelateAttr(RelateSub):
+    inner = calculus.RelateAttr
+
+
 class Calibrated(nn.Module):
     """σ(α logit(b) + β), where b is another body's probability, and β depends on the program's words"""
 
@@ -52,7 +72,9 @@ class Calibrated(nn.Module):
     def __init__(self, parts: OpenParts) -> None:
         super().__init__()
         self.body = self.inner(parts)
-        self.evidence = Evidence(truth=self.scale, bias=0.0)
+        self.evidence = Evidence(
+            truth=self.scale, bias=0.0, **parts.newer(qualified=0.0, related=0.0, unlisted=0.0, unlisted_truth=0.0)
+        )
         self.roles = nn.Parameter(torch.tensor([0.0 if role in (NAME, ANCHOR) else self.allowance for role in ROLES]))
         self.words = WordTerm(len(ROLES) * parts.text_size, 1)
 
@@ -64,7 +86,18 @@ class Calibrated(nn.Module):
         present = call.described >= 0
         text = call.context.arguments[call.described] * present[..., None]
         leaning = present.float() @ self.roles + self.words(text.flatten(1))[:, 0]
-        return self.evidence(truth=self.truth(call, *inputs), bias=1) + leaning
+        related = present[:, SUBJECT_OF] | present[:, OBJECT_OF]
+        truth = self.truth(call, *inputs)
+        # The detector misses more of what no list has, such as lunch.
+        unlisted = call.in_role(NAME).unlisted | call.in_role(ANCHOR).unlisted
+        return leaning + self.evidence(
+            truth=truth,
+            bias=1,
+            qualified=present[:, ATTRIBUTE],
+            related=related,
+            unlisted=unlisted,
+            unlisted_truth=unlisted * truth,
+        )
 
 
 class Exist(Calibrated):
@@ -83,7 +116,7 @@ VerifyPos = VerifyAttr
 class VerifyRelSub(Exist):
     """Exist(a₂ ⊙ RelateSub(a₁))"""
 
-    relate: type[nn.Module] = calculus.RelateSub
+    relate: type[nn.Module] = RelateSub
 
     def __init__(self, parts: OpenParts) -> None:
         super().__init__(parts)
@@ -97,7 +130,7 @@ class VerifyRelSub(Exist):
 class VerifyRelObj(VerifyRelSub):
     """Exist(a₂ ⊙ RelateObj(a₁))"""
 
-    relate = calculus.RelateObj
+    relate = RelateObj
 
 
 class Same(Calibrated):

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from nmn_core import Batch, Group, RegionCall
 from nmn_core.kit import RegionContext, RegionMatrix
-from nmn_plugins.models.open_nmn.geometry import box_measures
+from nmn_plugins.models.open_nmn.geometry import areas, box_measures
 from nmn_plugins.models.open_nmn.lexicon import Words
 from nmn_plugins.models.open_nmn.percepts import DETECTOR_WEIGHT, ENCODER_WEIGHT, TINY, UNDETECTED, Percepts
 from nmn_schemas import ModuleSpec
@@ -88,6 +88,10 @@ class OpenCall(RegionCall):
         detector = detector.masked_fill(self.percepts.whole[self.questions], UNDETECTED)
         encoder = ENCODER_WEIGHT * (cosine - self.percepts.baseline[self.questions])
         return Scores(detector, encoder, DETECTOR_WEIGHT * detector + encoder - self.percepts.level[self.questions])
+
+    def in_picture(self, values: Tensor) -> Tensor:
+        """From (calls, regions) values to the (calls, 1) ones of the largest region, which is the whole picture."""
+        return values.gather(1, areas(self.boxes).argmax(dim=1, keepdim=True))
 
     def total(self, table: Tensor, concepts: Tensor) -> Tensor:
         """(calls, regions): a table of the percepts, summed under (calls, concepts) weights."""

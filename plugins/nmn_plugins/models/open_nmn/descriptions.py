@@ -8,6 +8,8 @@ from nmn_core.kit import Steps
 # In "the red cup on the table", cup is the name, red the attribute, on the relation and table the anchor.
 ROLES = NAME, ATTRIBUTE, SUBJECT_OF, OBJECT_OF, ANCHOR, ASKED = range(6)
 OBJECT_MODULES = ("RelateObj", "VerifyRelObj")
+CHOOSING_MODULES = ("Closest", "Farthest", "Except")  # They choose from their first input, by their second.
+ANCHORED_MODULES = ("Between", "PartOf")  # They find other objects than those of their inputs.
 
 
 def describe(steps: Steps, inputs: Inputs) -> np.ndarray:
@@ -23,10 +25,12 @@ def describe(steps: Steps, inputs: Inputs) -> np.ndarray:
         for source in sources[: len(spec.inputs)]:
             words = [new if new >= 0 else old for old, new in zip(words, described[first + source], strict=True)]
         slot = spec.slots[0] if spec.slots and not spec.slots[0].option else None
-        if slot and slot.domain in ("relation", "attribute type") and spec.output == "attention":
+        relates = slot and slot.domain in ("relation", "attribute type") and spec.output == "attention"
+        if relates or spec.name in (*CHOOSING_MODULES, *ANCHORED_MODULES):
             anchor = words[NAME]
-            words = [-1] * len(ROLES)
+            words = list(described[first + sources[0]]) if spec.name in CHOOSING_MODULES else [-1] * len(ROLES)
             words[ANCHOR] = anchor
+        if relates:
             words[OBJECT_OF if spec.name in OBJECT_MODULES else SUBJECT_OF] = own[0]
         elif slot:
             words[{"name": NAME, "attribute": ATTRIBUTE}.get(slot.domain, ASKED)] = own[0]

@@ -1,13 +1,13 @@
 """What the word lists say about any word, listed or not."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from nmn_plugins.models.open_nmn.geometry import BOX_MEASURES, LAYOUTS, PAIR_MEASURES, POSITIONS, SIZES, weights
+from nmn_plugins.models.open_nmn.geometry import BOX_MEASURES, LAYOUTS, POSITIONS, SIZES, weights
 from nmn_plugins.models.open_nmn.word_lists import Table, WordLists
 
 ANYTHING = ("thing", "object", "item", "something", "anything", "it", "this", "that", "name", "type")
@@ -26,7 +26,13 @@ class Words(NamedTuple):
     objects: Tensor  # mask: the same for its object
     concrete: Tensor  # (words,) false for a word such as "thing" or "left", whose vector says nothing about looks
     box: Tensor  # (words, BOX_MEASURES)
-    layout: Tensor  # (words, PAIR_MEASURES)
+    layout: Tensor  # (words, LAYOUTS), one-hot
+    kinds: Tensor  # mask: the kinds of this thing
+    carried: Tensor  # mask: what is usually on this thing
+    carriers: Tensor  # mask: what it is usually on
+    unlisted: Tensor  # (words,) true where no list says what it stands for
+    open_ended: Tensor  # (words,) true for a type that has more values than its list
+    of_picture: Tensor  # (words,) true for a type that the whole picture shows, and for its values
 
     def at(self, rows: Tensor) -> "Words":
         return Words(*(field[rows] for field in self))
@@ -40,11 +46,12 @@ class Lexicon:
 
     def __init__(self, lists: WordLists) -> None:
         self.lists = lists
-        self.names = _listed(lists.names)
+        self.names = list(dict.fromkeys([*_listed(lists.names), *_listed(lists.kinds)]))
         self.attributes = _listed(lists.attributes)
         self.concepts = list(dict.fromkeys([*self.names, *self.attributes]))
         self.places = {concept: place for place, concept in enumerate(self.concepts)}
         self._layouts = {relation: layout for layout, relations in lists.layouts.items() for relation in relations}
+        self._carried = {carrier: self._with_members(names) for carrier, names in lists.carried.items()}
         self._facts: dict[str, tuple[Tensor, ...]] = {}
 
     def words(self, words: list[str], vectors: Tensor) -> Words:
@@ -70,13 +77,16 @@ class Lexicon:
     def members(self, word: str) -> set[str]:
         if word in ANYTHING:
             return set(self.names)
-        spellings = {word, self._singular(word)}
-        meant = spellings.union(*(self.lists.aliases.get(each, ()) for each in spellings))
+        meant = self._meant(word)
         return self._with_members(meant).union(*(self.lists.attributes.get(each, ()) for each in meant))
+
+    def _meant(self, word: str) -> set[str]:
+        spellings = {word, self._singular(word)}
+        return spellings.union(*(self.lists.aliases.get(each, ()) for each in spellings))
 
     def _with_members(self, names: Iterable[str]) -> set[str]:
         found = set(names)
-        while more := {member for name in found for member in self.lists.names.get(name, ())} - found:
+        while more := _under(found, self.lists.names).union(_under(found, self.lists.kinds)) - found:
             found |= more
         return found
 
@@ -94,16 +104,29 @@ class Lexicon:
         ending = _longest_phrase(word, self._layouts, str.endswith)
         layout = self._layouts.get(ending or _longest_phrase(word, self._layouts, str.startswith), "near")
         usual = [_longest_phrase(word, table, str.startswith) for table in (lists.subjects, lists.objects)]
+        members = self.mask(self.members(word))
+        near = self._meant(word) | self._meant(word.split()[-1])  # A coffee table carries what a table does.
+        of_picture = lists.traits.get("of the picture", [])
         return (
             torch.tensor(self._concept(word)),
-            self.mask(self.members(word)),
+            members,
             self.mask(rivals),
             self.mask(self._with_members(lists.subjects.get(usual[0], ()))),
             self.mask(self._with_members(lists.objects.get(usual[1], ()))),
             torch.tensor(word not in ANYTHING and word not in POSITIONS),
             weights(box, BOX_MEASURES),
-            weights(LAYOUTS[layout], PAIR_MEASURES),
+            weights({layout: 1}, tuple(LAYOUTS)),
+            self.mask(_under(self._meant(word), lists.kinds)),
+            self.mask(_under(near, self._carried)),
+            self.mask(carrier for carrier, names in self._carried.items() if not near.isdisjoint(names)),
+            ~members.any(),
+            torch.tensor(not meant.isdisjoint(lists.traits.get("open ended", ()))),
+            torch.tensor(not meant.isdisjoint(_under(of_picture, lists.attributes).union(of_picture))),
         )
+
+
+def _under(keys: Iterable[str], table: Mapping[str, Iterable[str]]) -> set[str]:
+    return {word for key in keys for word in table.get(key, ())}
 
 
 def _listed(table: Table) -> list[str]:

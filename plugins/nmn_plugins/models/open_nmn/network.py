@@ -15,6 +15,7 @@ from nmn_plugins.models.open_nmn.answering import COMMON_TYPES
 from nmn_plugins.models.open_nmn.answers import UNKNOWN
 from nmn_plugins.models.open_nmn.call import Extras, OpenCall
 from nmn_plugins.models.open_nmn.descriptions import describe
+from nmn_plugins.models.open_nmn.layers import fitted_weights, set_weights
 from nmn_plugins.models.open_nmn.lexicon import Lexicon, Words
 from nmn_plugins.models.open_nmn.memory import folds
 from nmn_plugins.models.open_nmn.parts import OpenParts
@@ -26,7 +27,6 @@ LARGEST_COUNT = 20
 # A few pictures bring stray answers, and too few updates to learn how rare those are.
 FEW_IMAGES = 100
 CAUTION = 2.5
-UNTRAINED_FOUND_ABOVE = 0.1  # a trained run measures its own
 MEASURED_QUESTIONS = 256
 
 
@@ -53,20 +53,21 @@ class Collator:
 class OpenNetwork(ModularModel):
     starts_trained = True
     repeatable = False  # Word vectors are computed in the hardware's precision.
+    non_answers = (UNKNOWN,)
     parts: OpenParts
     word_lists_hash: Tensor  # of the lists that the weights go with
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint, OpenParts(blueprint))
-        self._lists_now = text_hash(self.parts.lexicon.lists.model_dump_json())
+        if not self.parts.first_edition:
+            set_weights(self, fitted_weights())
+        self._lists_now = text_hash(self.parts.lexicon.lists.model_dump_json(exclude_defaults=True))
         self.register_buffer("word_lists_hash", torch.tensor(self._lists_now))
-        if not blueprint.vocabulary.words:
-            self.found_above = UNTRAINED_FOUND_ABOVE
 
     @classmethod
     def answers(cls, settings: NetworkSettings) -> list[str]:
         numbers = map(str, range(LARGEST_COUNT + 1))
-        return [*numbers, *COMMON_TYPES, UNKNOWN, *Lexicon(word_lists(settings.words)).concepts]
+        return [*numbers, *COMMON_TYPES, UNKNOWN, *Lexicon(word_lists(settings.words, settings.edition)).concepts]
 
     @classmethod
     def defaults(cls, size: DataSize, config: RunConfig) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from torch.nn import functional
 from nmn_core import Blueprint, RegionParts
 from nmn_plugins.extractors.open.extractor import OpenExtractor
 from nmn_plugins.models.open_nmn.answers import Answers
+from nmn_plugins.models.open_nmn.built_in_vectors import read_vectors
 from nmn_plugins.models.open_nmn.lexicon import Lexicon, Words
 from nmn_plugins.models.open_nmn.memory import AnswerMemory
 from nmn_plugins.models.open_nmn.scorers import Describing, Naming, Objectness, Relating
@@ -18,6 +19,7 @@ REGION_LENGTH = 0.5
 class OpenParts(RegionParts):
     concepts: Tensor  # (concepts, size) word vectors
     is_name: Tensor  # (concepts,)
+    is_scene: Tensor  # (concepts,)
     categories: Tensor  # (categories, concepts)
     centre: Tensor  # (size,) the mean word
     answer_text: Tensor  # (answers, size), centred
@@ -31,10 +33,13 @@ class OpenParts(RegionParts):
         assert isinstance(blueprint.extractor, OpenExtractor)
         self.extractor = blueprint.extractor
         self.split = self.extractor.detector_size
-        self.lexicon = lexicon = Lexicon(word_lists(settings.words))
-        self.register_buffer("concepts", self.extractor.words(lexicon.concepts), persistent=False)
+        self.first_edition = settings.edition == 1
+        self.lexicon = lexicon = Lexicon(word_lists(settings.words, settings.edition))
+        self._vectors = read_vectors(self.extractor.word_space)
+        self.register_buffer("concepts", self.vectors(lexicon.concepts), persistent=False)
+        self.register_buffer("is_scene", lexicon.mask(lexicon.lists.attributes.get("scene", ())), persistent=False)
         self.register_buffer("is_name", lexicon.mask(lexicon.names), persistent=False)
-        categories = [lexicon.mask(lexicon.members(category)) for category in word_lists(None).names]
+        categories = [lexicon.mask(lexicon.members(category)) for category in word_lists(None, settings.edition).names]
         self.register_buffer("categories", torch.stack(categories).float(), persistent=False)
         self.register_buffer("centre", self.extractor.words(self.extractor.names).mean(dim=0), persistent=False)
         self.register_buffer("caution", torch.tensor(0.0))
@@ -50,8 +55,17 @@ class OpenParts(RegionParts):
         self.describing = Describing(self)
         self.relating = Relating(self)
 
+    def newer(self, **weights: float) -> dict[str, float]:
+        """The first weights of cues that the first edition's rules lack."""
+        return {} if self.first_edition else weights
+
+    def vectors(self, words: list[str]) -> Tensor:
+        if lacking := [word for word in words if word not in self._vectors]:
+            self._vectors.update(zip(lacking, self.extractor.words(lacking), strict=True))
+        return torch.stack([self._vectors[word] for word in words])
+
     def words(self, words: list[str]) -> Words:
-        return self.lexicon.words(words, self.extractor.words(words)).to(self.centre.device)
+        return self.lexicon.words(words, self.vectors(words)).to(self.centre.device)
 
     def centred(self, words: Words) -> Tensor:
         """Both models put all words in a narrow cone, so the learned layers read what sets a word apart."""
