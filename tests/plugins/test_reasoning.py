@@ -208,8 +208,9 @@ def zero_shot(cache):
         ("AnswerLogic(MoreThan(Quantity(Select[dog]), Quantity(Select[spoon])))", "no"),
         ("AnswerLogic(Exceeds[wider](Select[saucer], Select[spoon]))", "yes"),
         ("AnswerLogic(Exist(Extreme[largest](Select[dog])))", "no"),
-        ("QueryName(Extreme[rightmost](Union(Select[cup], Select[spoon])))", "spoon"),
+        ("ChooseName[cup, spoon](Extreme[rightmost](Union(Select[cup], Select[spoon])))", "spoon"),
         ("Count(Except(Union(Select[cup], Select[spoon]), Select[cup]))", "1"),
+        ("QueryName(Closest(Select[utensil], Select[cup]))", "spoon"),
         # No list has two of these words.
         (
             "Pick(Either(Either(Option[walrus](Exist(Select[walrus])), Option[dog](Exist(Select[dog]))), "

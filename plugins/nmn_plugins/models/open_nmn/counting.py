@@ -7,6 +7,7 @@ from nmn_core import Parts, logit
 from nmn_core.kit import NearestNumber, box_overlaps
 from nmn_plugins.models.open_nmn.geometry import containment
 from nmn_plugins.models.open_nmn.layers import Evidence
+from nmn_plugins.models.open_nmn.parts import OpenParts
 from nmn_plugins.modules.reasoning.calculus import is_outdone
 
 NESTED = 0.8  # the share of a box that lies in another
@@ -61,11 +62,11 @@ class ClearMembers(nn.Module):
 
 
 class Count(NearestNumber):
-    """The count of `nmn`, over the attention's clear members"""
+    """The count of `nmn`, over the same members as Quantity's"""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: OpenParts) -> None:
         super().__init__(parts)
-        self.members = parts.shared("members", ClearMembers)
+        self.members = parts.shared("members", ClearMembers) if parts.first_edition else likely_members(parts)
 
     def number(self, boxes: Tensor, attention: Tensor) -> Tensor:
         return super().number(boxes, self.members(boxes, attention))
