@@ -38,7 +38,7 @@ def beyond_the_run(run: FrozenRun, example: Example) -> str | None:
             return f"this run has never met the word {word!r}. {suggest(word, run.vocabulary.words)}".rstrip(" .")
     for step, slot, word in worded if _has_own_words_alone(run) else ():
         met_as = [domain for domain, words in run.vocabulary.domains.items() if word in words]
-        if met_as and slot.domain not in met_as:
+        if met_as and slot.domain not in met_as and not (slot.option and word in answers and step is not last):
             return f"this run has never met {word!r} as the {slot.name} of a step such as {step.module}"
     for option in [*earlier_options(example.program), *spec.option_answers(last.arguments)]:
         if option not in answers:
