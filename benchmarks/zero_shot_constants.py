@@ -6,10 +6,12 @@ python benchmarks/zero_shot_constants.py models path/to/gqa --graphs val
 
 import json
 import random
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -27,17 +29,17 @@ from nmn_schemas import Example, Scene
 from nmn_schemas.words import answer_key
 
 SAME_OBJECT = 0.5  # the overlap from which a region stands for an annotated object
-# Names are left as they are, since counting and declining have thresholds for their scale.
-FITTED_RULES = ("parts.describing", "parts.relating", "bodies.Query", "bodies.Choose", "bodies.Exist", "bodies.Verify")
+# Names and relations are left as they are, since counting, finding and declining have thresholds for their scale.
+FITTED_RULES = ("parts.describing", "bodies.Query", "bodies.Choose", "bodies.Exist", "bodies.Verify")
 # No true answer is "unknown", so a fit would rule it out.
 KEPT = ("none_listed", "itself", "member")
-STEPS = 150
+STEPS = 120
 LEARNING_RATE = 0.08
 BATCH_SIZE = 48
 # Questions about one picture repeat each other, so a dataset of n questions counts for this many times √n.
 WORTH = 25
 SPREAD = 0.6  # of the normal prior around each first weight
-SPREADS = {"parts.relating.corrections": 0.4}
+SPREADS = {"bodies.QueryName.placement.by_layout": 0.4}
 GUESS = 0.003  # is added to the true answer's probability, so that a misread question cannot dominate the loss
 SMALLEST_OFFSET = 0.1
 FOLDS = 3
@@ -50,6 +52,7 @@ class Asked(NamedTuple):
     batch: Batch
     examples: list[Example]
     named: Tensor  # (questions, answers): the true answer, or each item of one that is a list
+    shares: Tensor  # (questions,) in the loss
 
 
 def with_programs(run: Run, data: Data, images: int) -> list[Example]:
@@ -61,15 +64,24 @@ def with_programs(run: Run, data: Data, images: int) -> list[Example]:
     return [each if each.program else replace(each, program=next(written)) for each in examples]
 
 
+def shares_of(examples: list[Example]) -> Tensor:
+    """An answer counts once for each picture, or one crowd that is asked about ten times would make crowds popular."""
+    repeats = Counter((each.image, each.answer) for each in examples)
+    shares = torch.tensor([1 / repeats[each.image, each.answer] for each in examples])
+    is_open = torch.tensor([each.answer not in ("yes", "no") for each in examples])
+    return torch.where(is_open, shares / shares[is_open].mean(), 1)
+
+
 def batches(run: Run, data: Data, examples: list[Example]) -> list[Asked]:
     table = Questions.of(examples)
     collate = run.model.collate(run.inputs(table, run.image_source(data, ["train"], table.images)))
     keys = np.array([answer_key(answer) for answer in run.vocabulary.answers])
+    shares = shares_of(examples)
     asked = []
     for rows in np.array_split(table.grouped(np.arange(len(table))), -(-len(table) // BATCH_SIZE)):
         own = [examples[row] for row in rows]
         named = np.stack([np.isin(keys, answer_key(each.answer).split(", ")) for each in own])
-        asked.append(Asked(collate(rows), own, torch.from_numpy(named)))
+        asked.append(Asked(collate(rows), own, torch.from_numpy(named), shares[rows]))
     return asked
 
 
@@ -78,17 +90,17 @@ def logits_of(run: Run, asked: Asked) -> Tensor:
 
 
 @torch.no_grad()
-def accuracy(run: Run, dataset: list[Asked]) -> float:
-    right = [
+def right_answers(run: Run, dataset: list[Asked]) -> list[bool]:
+    return [
         answer_key(run.vocabulary.answers[place]) == answer_key(example.answer)
         for asked in dataset
         for place, example in zip(logits_of(run, asked).argmax(dim=1).tolist(), asked.examples, strict=True)
     ]
-    return sum(right) / len(right)
 
 
 def loss_of(run: Run, asked: Asked) -> Tensor:
-    return -((logits_of(run, asked).softmax(dim=1) * asked.named).sum(dim=1) + GUESS).log().mean()
+    probabilities = (logits_of(run, asked).softmax(dim=1) * asked.named).sum(dim=1)
+    return -(asked.shares * (probabilities + GUESS).log()).mean()
 
 
 def shuffled(dataset: list[Asked], order: random.Random) -> Iterator[Asked]:
@@ -137,32 +149,41 @@ def as_toml(weights: Weights) -> str:
     return "\n".join(lines) + "\n"
 
 
-def is_held_out(example: Example) -> bool:
-    return text_hash(example.image) % FOLDS == 0
+def in_folds(run: Run, folder: Path, images: int) -> list[list[Asked]]:
+    data = run.data(folder, whole=False)
+    examples = with_programs(run, data, images)
+    folds = [[each for each in examples if text_hash(each.image) % FOLDS == fold] for fold in range(FOLDS)]
+    return [batches(run, data, fold) for fold in folds]
+
+
+def cross_validated(run: Run, datasets: list[list[list[Asked]]]) -> list[float]:
+    """Each dataset's accuracy, where each fold is answered with weights that were fitted to the others."""
+    right: list[list[bool]] = [[] for _ in datasets]
+    for fold in range(FOLDS):
+        others = [list(chain(*folds[:fold], *folds[fold + 1 :])) for folds in datasets]
+        set_weights(run.model, fit_rules(run, others))
+        for own, folds in zip(right, datasets, strict=True):
+            own += right_answers(run, folds[fold])
+    return list(map(fmean, right))
 
 
 @app.command()
 def rules(
     folders: Annotated[list[Path], Argument(help="Datasets, of which the split `train` is read.")],
     images: Annotated[int, Option(help="How many pictures of each are used.")] = 100,
-    write: Annotated[bool, Option(help="Fit on all the pictures, and replace the weights that nmn ships.")] = False,
+    write: Annotated[bool, Option(help="Fit on all those pictures, and replace the weights that nmn ships.")] = False,
 ) -> None:
-    """Fits the rules' weights on two thirds of the pictures, and scores them on the rest."""
+    """Fits the rules' weights, and scores them on pictures that the fit has not seen."""
     run = load_run("zero-shot", "cpu")
-    fitted_on, scored_on = [], []
-    for data in (run.data(folder, whole=False) for folder in folders):
-        examples = with_programs(run, data, images)
-        fitted_on.append(batches(run, data, [each for each in examples if write or not is_held_out(each)]))
-        scored_on.append(batches(run, data, list(filter(is_held_out, examples))))
-    fitted = fit_rules(run, fitted_on)
+    datasets = [in_folds(run, folder, images) for folder in folders]
+    whole = [list(chain(*folds)) for folds in datasets]
     if write:
-        FITTED.write_text(as_toml(fitted), encoding="utf-8")
+        FITTED.write_text(as_toml(fit_rules(run, whole)), encoding="utf-8")
         return
-    scores = []
-    for weights in ({}, fitted):
-        set_weights(run.model, weights)
-        scores.append([percent(accuracy(run, dataset)) for dataset in scored_on])
-    print_table(["Held out of", "First weights", "Fitted"], list(zip(map(str, folders), *scores, strict=True)))
+    set_weights(run.model, {})
+    first = [fmean(right_answers(run, dataset)) for dataset in whole]
+    rows = zip(map(str, folders), map(percent, first), map(percent, cross_validated(run, datasets)), strict=True)
+    print_table(["Dataset", "First weights", "Fitted to other pictures"], list(rows))
 
 
 def named_regions(run: Run, data: Data, split: str, images: int) -> tuple[Tensor, Tensor]:

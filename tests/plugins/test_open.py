@@ -94,8 +94,10 @@ def test_what_no_list_holds_is_unknown(zero_shot, program):
 
 
 def test_a_relation_is_no_surer_than_its_anchor(zero_shot):
-    anchor, related, *_ = zero_shot.ask(PHOTO, program="AnswerLogic(Exist(RelateSub[near](Select[fork])))").steps
-    assert related.value.max() <= anchor.value.max() < 0.5
+    seen = zero_shot.ask(PHOTO, program="AnswerLogic(Exist(RelateSub[near](Select[fork])))")
+    anchor, related, exists, _ = (step.value.max() for step in seen.steps)
+    assert related <= anchor < 0.5
+    assert exists.logit() <= anchor.logit() + 1.01
 
 
 def test_a_phrase_of_no_known_type_gets_an_unsure_answer(zero_shot):

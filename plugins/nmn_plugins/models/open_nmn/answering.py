@@ -13,6 +13,7 @@ from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, Evidence, Offsets, Wo
 from nmn_plugins.models.open_nmn.lexicon import Words
 from nmn_plugins.models.open_nmn.parts import OpenParts
 from nmn_plugins.models.open_nmn.percepts import ENCODER_WEIGHT, PEAK, UNDETECTED, pretrained_scores
+from nmn_plugins.models.open_nmn.placement import Placement
 
 CONSIDERED = 20  # the most attended regions, which alone are scored against every answer
 FIRST_CONSIDERED = 10  # in the first edition
@@ -37,6 +38,7 @@ class QueryAttr(nn.Module):
         super().__init__()
         self.considered = FIRST_CONSIDERED if parts.first_edition else CONSIDERED
         self.focus = Evidence(**self.first_focus, **parts.newer(off_centre=0.0, odd_size=0.0))
+        self.placement = Placement() if self.asks_name and not parts.first_edition else None
         self.fit = Evidence(**self.first_fit)
         self.looks = WordTerm(parts.text_size, parts.width, LOOKS_PACE)
         self.prior = Evidence(
@@ -79,7 +81,8 @@ class QueryAttr(nn.Module):
         percepts = call.percepts
         answers = call.parts.answer_words
         certainty = percepts.certainty[call.questions]
-        weights = self.focus(
+        placed = self.placement(call) if self.placement else 0.0
+        weights = placed + self.focus(
             attention=logit(attention),
             area=call.measures[..., AREA],
             certainty=certainty,
@@ -88,7 +91,7 @@ class QueryAttr(nn.Module):
             odd_size=call.measures[..., AREA].square(),
         ).masked_fill(~call.mask, EXCLUDED)
         # The certainty settles ties, which the regions' order would otherwise do.
-        ranks = (logit(attention) + certainty / 1000).masked_fill(~call.mask, EXCLUDED)
+        ranks = (logit(attention) + placed + certainty / 1000).masked_fill(~call.mask, EXCLUDED)
         top = ranks.topk(min(self.considered, ranks.shape[1]), dim=1).indices
         of_calls = torch.arange(call.size, device=top.device)[:, None], top
         of_questions = call.questions[:, None], top

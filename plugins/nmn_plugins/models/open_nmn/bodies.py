@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nmn_core import Exact, FixedBody, logit
-from nmn_core.kit import Maximum, Minimum, Product, StrongestMember, YesOrNo, calculus
+from nmn_core.kit import NEVER, Maximum, Minimum, Product, StrongestMember, YesOrNo, calculus
 from nmn_plugins.models.open_nmn.call import OpenCall
 from nmn_plugins.models.open_nmn.counting import ClearMembers
 from nmn_plugins.models.open_nmn.descriptions import ANCHOR, ATTRIBUTE, NAME, OBJECT_OF, ROLES, SUBJECT_OF
@@ -13,6 +13,7 @@ from nmn_plugins.models.open_nmn.layers import Evidence, WordTerm
 from nmn_plugins.models.open_nmn.parts import OpenParts
 
 DOUBT = 0.01  # no judgement of a photograph is surer than this
+BENEFIT = 1.0  # A relation holds at most this many logits more surely than its object is found.
 
 # A product, where `nmn` takes the minimum: a weak cue then still ranks the regions that a weaker one allows.
 Fusion = Product
@@ -105,6 +106,19 @@ class Exist(Calibrated):
     scale = 2.0
     allowance = 0.7
 
+    def forward(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        """The allowance must not make up for a helmet that is not there."""
+        truth = super().forward(call, *inputs)
+        if call.parts.first_edition:
+            return truth
+        return truth.minimum(self.presence(call, *inputs) + BENEFIT)
+
+    def presence(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        """The logit that the relation's anchor is there."""
+        anchor = call.in_role(ANCHOR)
+        found = call.named(anchor).masked_fill(~call.mask, NEVER).amax(dim=1)
+        return torch.where(anchor.concrete, found, -NEVER)
+
 
 class VerifyAttr(Calibrated):
     inner = calculus.VerifyAttr
@@ -117,10 +131,15 @@ class VerifyRelSub(Exist):
     """Exist(a₂ ⊙ RelateSub(a₁))"""
 
     relate: type[nn.Module] = RelateSub
+    object_place = 0
 
     def __init__(self, parts: OpenParts) -> None:
         super().__init__(parts)
         self.related = self.relate(parts)
+
+    def presence(self, call: OpenCall, *inputs: Tensor) -> Tensor:
+        """The logit that the relation's object is there."""
+        return logit(inputs[self.object_place].amax(dim=1))
 
     def truth(self, call: OpenCall, *inputs: Tensor) -> Tensor:
         anchor, others = inputs
@@ -131,6 +150,7 @@ class VerifyRelObj(VerifyRelSub):
     """Exist(a₂ ⊙ RelateObj(a₁))"""
 
     relate = RelateObj
+    object_place = 1
 
 
 class Same(Calibrated):

@@ -42,15 +42,7 @@ PAIR_MEASURES = (
     "larger",
     "in hand",
     "always",
-    "distance",
-    "level",
-    "clear right",
-    "clear down",
-    "resting",
-    "supporting",
-    "unequal",
 )
-TRAINED_MEASURES = PAIR_MEASURES.index("always") + 1  # Training adjusts the weights of these first ones for each word.
 LAYOUTS: dict[str, dict[str, float]] = {
     "left": {"right": -4, "overlap": -4, "within": -1, "around": -1, "gap": -0.5},
     "right": {"right": 4, "overlap": -4, "within": -1, "around": -1, "gap": -0.5},
@@ -99,39 +91,24 @@ def containment(boxes: Tensor) -> Tensor:
 def pair_measures(boxes: Tensor, hands: Tensor) -> Tensor:
     """(calls, PAIR_MEASURES, subjects, objects). `hands` is each region's probability of being a hand."""
     left, top, right, bottom = boxes.unbind(dim=-1)
-    widths, heights = right - left + 1e-3, bottom - top + 1e-3
+    widths = right - left + 1e-3
     within = containment(boxes)
 
     def lead(values: Tensor) -> Tensor:
         return values[:, :, None] - values[:, None]
 
-    def in_spans(offsets: Tensor, sides: Tensor) -> Tensor:
-        """1 where the two boxes just touch."""
-        return offsets / (sides[:, :, None] + sides[:, None])
-
-    rightward, downward = lead(left + right), lead(top + bottom)
-    across, down = in_spans(rightward, widths), in_spans(downward, heights)
-    larger = (lead((areas(boxes) + 1e-5).log()) / 2).tanh()
-    foot = (bottom[:, :, None] - top[:, None]) / heights[:, None]  # from the object's top, at 0, to its bottom
-    resting = (1 - across.abs()).relu() * (-4 * (foot - 0.25).square()).exp()
+    rightward = lead(left + right)
     measures = [
         (6 * rightward).tanh(),
-        (5 * downward).tanh(),
+        (5 * lead(top + bottom)).tanh(),
         (8 * lead(bottom)).tanh(),
         within,
         within.mT,
         within * within.mT,
         (-torch.minimum(*_shared_sides(boxes))).clamp(0, 0.3),
-        across.abs().clamp(max=2),
-        larger,
+        (rightward.abs() / (widths[:, :, None] + widths[:, None])).clamp(max=2),
+        (lead((areas(boxes) + 1e-5).log()) / 2).tanh(),
         ((within * hands[:, :, None]).mT @ (3 * within).clamp(max=1)).clamp(max=1),
         torch.ones_like(within),
-        rightward.hypot(downward),
-        down.abs().clamp(max=2),
-        across.clamp(-1, 1),
-        down.clamp(-1, 1),
-        resting,
-        resting.mT,
-        larger.abs(),
     ]
     return torch.stack(measures, dim=1)

@@ -51,7 +51,7 @@ class Offsets(nn.Module):
 
     weights: Tensor
 
-    def __init__(self, names: list[str], stored: bool) -> None:
+    def __init__(self, names: list[str], stored: bool = True) -> None:
         super().__init__()
         self.cues = dict.fromkeys(names, 0.0)
         self.register_buffer("weights", torch.zeros(len(names)), persistent=stored)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nmn_plugins.models.open_nmn.call import OpenCall
 from nmn_plugins.models.open_nmn.geometry import (
@@ -13,11 +12,10 @@ from nmn_plugins.models.open_nmn.geometry import (
     LAYOUTS,
     OFF_CENTRE,
     PAIR_MEASURES,
-    TRAINED_MEASURES,
     pair_measures,
     weights,
 )
-from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, Evidence, Offsets, WordTerm
+from nmn_plugins.models.open_nmn.layers import LOOKS_PACE, Evidence, WordTerm
 from nmn_plugins.models.open_nmn.lexicon import Words
 from nmn_plugins.models.open_nmn.percepts import DETECTOR_WEIGHT, PEAK, TINY
 
@@ -152,17 +150,12 @@ class Relating(nn.Module):
         super().__init__()
         layouts = [weights(layout, PAIR_MEASURES) for layout in LAYOUTS.values()]
         self.register_buffer("layouts", torch.stack(layouts), persistent=False)
-        cells = [f"{layout}: {measure}" for layout in LAYOUTS for measure in PAIR_MEASURES]
-        self.corrections = Offsets(cells, stored=not parts.first_edition)
-        self.any_layout = Offsets(list(PAIR_MEASURES), stored=not parts.first_edition)
-        self.layout = WordTerm(parts.text_size, TRAINED_MEASURES)
+        self.layout = WordTerm(parts.text_size, len(PAIR_MEASURES))
         self.roles = nn.ModuleList([Role(parts), Role(parts)])
         self.evidence = Evidence(layout=1.0)
 
     def forward(self, call: OpenCall, words: Words) -> Tensor:
-        layouts = self.layouts + self.any_layout.weights + self.corrections.weights.view_as(self.layouts)
-        learned = functional.pad(self.layout(call.parts.centred(words)), (0, len(PAIR_MEASURES) - TRAINED_MEASURES))
-        layout = self.evidence(layout=words.layout @ layouts) + learned
+        layout = self.evidence(layout=words.layout @ self.layouts) + self.layout(call.parts.centred(words))
         hands = call.named(call.spelled("hand")).detach().sigmoid() * call.mask
         placed = torch.einsum("cm,cmso->cso", layout, pair_measures(call.boxes, hands))
         subjects = self.roles[0](call, words, words.subjects)
