@@ -59,6 +59,20 @@ def test_unseen_words_are_copied(parser):
     ]
 
 
+def test_it_doubts_a_program_for_nonsense_more_than_one_for_a_familiar_question(parser):
+    questions = ["What color is the square?", "or the of is which than"]
+    familiar, nonsense = parser.doubts(questions)
+    assert 0 <= familiar < 0.3 < nonsense
+    program = parser.parse(questions)[1]
+    parser.parse(["Is there a star?"])
+    assert parser.doubt(questions[1], program) == pytest.approx(nonsense, abs=0.2)
+
+
+def test_a_closed_slot_takes_only_its_own_words(parser):
+    questions = [f"Is the star on the {word}?" for word in ("banana", "zèbre", "ring", "left")]
+    assert all(check_program(program, parser.grammar.modules) for program in parser.parse(questions))
+
+
 def test_any_text_gives_a_well_typed_program_whatever_its_batch(parser):
     texts = [
         "a",

@@ -204,11 +204,12 @@ class Generator(Parser):
             picks = []
             for row, (at, chances, outputs) in enumerate(zip(active, *likely, strict=True)):
                 choice, within, chance = self._best(chances, outputs, arrays[at])
+                # The decoder goes on from its own choice, since a word that it did not expect would derail it.
+                picks.append(outputs_for(choice, arrays[at], symbols, self.unspoken, within))
                 if (slot := drafts[at].slot) and slot.objection(str(choice)):
-                    choice, within, chance = self._best_taken(slot, logits[row, 0], arrays[at])
+                    choice, _, chance = self._best_taken(slot, logits[row, 0], arrays[at])
                 doubts[at] -= math.log(min(max(chance, LEAST_CHANCE), 1))
                 drafts[at].add(choice)
-                picks.append(outputs_for(choice, arrays[at], symbols, self.unspoken, within))
             previous = _shared(self._tensor(flags(picks, so_far.shape[2]))[:, None])
             so_far = so_far + previous
             going = [row for row, at in enumerate(active) if not drafts[at].done]
