@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from itertools import islice
@@ -13,13 +14,21 @@ import torch
 
 from nmn_core import Hardware, load_data, load_parser, train_parser
 from nmn_core.kit import Pretrained
-from nmn_plugins.parsers.english.encoder import LAYERS, PUBLISHED, SmallBert
-from nmn_plugins.parsers.english.rebuild import INPUTS, RECIPE, SHIPPED, learns_as_shipped, pack
+from nmn_plugins.parsers.english.encoder import LAYERS, PUBLISHED, SmallBert, WideLinear
+from nmn_plugins.parsers.english.rebuild import (
+    INPUTS,
+    RECIPE,
+    SECOND_STAGE,
+    SHIPPED,
+    learns_as_shipped,
+    pack,
+    train_further,
+)
 from nmn_plugins.parsers.english.wordings.reader import GQA_REPEATS, gqa_hash
-from nmn_plugins.parsers.english.wordings.templates import INVENTED, Templates
+from nmn_plugins.parsers.english.wordings.templates import DIGITS, INVENTED, Templates
 from nmn_plugins.parsers.generator import GeneratorSettings
 from nmn_plugins.parsers.generator.encoders import GROUP_SIZE
-from nmn_schemas import NmnError, format_program, parse_program
+from nmn_schemas import NmnError, format_program, normal_question, parse_program
 from nmn_schemas.program import canonical, check_program
 
 
@@ -86,23 +95,17 @@ def test_a_question_gets_its_program_and_is_not_declined(english, question, prog
 @pytest.mark.parametrize(
     ("question", "reason"),
     [
-        ("Why is the dog wet?", "not why"),
+        ("Why is the dog wet?", "why"),
+        ("What is the spoon for?", "what it is for"),
+        ("How is the coffee brewed?", "how something is"),
         ("WHEN does the train leave", "times"),
         ("What does the label say?", "read text"),
         ("What’s the boy’s name?", "who or which"),
-        ("Are there 2 cups?", "How many"),
-        ("Which cup is the smallest?", "ranks"),
-        ("Is every cup full?", "every object"),
-        ("Are all the cups red?", "every object"),
-        ("Is the girl not holding a cup?", "negate only attributes"),
-        ("Is there no cup?", "negate only attributes"),
-        ("Is this a giraffe, a zebra or a horse?", "two options"),
-        ("Is the star red, green, or cyan?", "two options"),
-        ("Is there another giraffe?", "leaves an object out"),
-        ("Is the bottle between the cup and the brush?", "two ends"),
+        ("What is the price of the hat?", "measure"),
+        ("How many kinds of fruit are there?", "not kinds"),
+        ("Is the man older than the woman?", '"older than"'),
+        ("What color is the oldest car?", '"oldest"'),
         ("Is there a giraffe, and what color is it?", "two questions"),
-        ("Does the bus lack wheels?", "negate only attributes"),
-        ("Is the woman wearing a jacket and a suitcase?", "only one of the two"),
         ("good morning", "English question"),
     ],
 )
@@ -124,6 +127,8 @@ def test_a_declined_question_is_told_why(english, question, reason):
         "What shape is the table, square or round?",
         "Which is larger, the cup or the bowl?",
         "Is there a nest in the forest?",
+        "What is the man waiting for?",
+        "And what color is the cup?",
     ],
 )
 def test_a_question_that_only_resembles_a_declined_one_is_answered(english, question):
@@ -132,6 +137,58 @@ def test_a_question_that_only_resembles_a_declined_one_is_answered(english, ques
 
 def test_a_program_about_something_that_nobody_mentioned_is_declined(english):
     assert '"cup"' in english.decline("What color is the dog?", parse_program("QueryAttr[color](Select[cup])"))
+
+
+@pytest.mark.parametrize(
+    ("question", "program", "words"),
+    [
+        ("Are there three cups?", "Exist(Select[cup])", ["three"]),
+        ("Are there 12 cups?", "Equal(Quantity(Select[cup]), Number[12])", []),
+        ("Are there more cups than hats?", "And(Exist(Select[cup]), Exist(Select[hat]))", ["more", "than"]),
+        ("Are both cups red?", "VerifyAttr[red](Select[cup])", ["both"]),
+        ("Is there no cup and no hat?", "And(Not(Exist(Select[cup])), Exist(Select[hat]))", ["no"]),
+        ("Are there no more than two cups?", "AtMost(Quantity(Select[cup]), Number[2])", []),
+        ("Is the plane in motion?", "Exist(Select[airplane])", ["motion"]),
+        ("Is my tea pot really red?", "VerifyAttr[red](Select[teapot])", []),
+    ],
+)
+def test_the_words_that_a_program_leaves_out_are_found(english, question, program, words):
+    assert english.left_out(question, parse_program(f"AnswerLogic({program})")) == words
+
+
+def test_a_program_with_a_number_that_nobody_stated_is_declined(english):
+    program = parse_program("AnswerLogic(Equal(Quantity(Select[cup]), Number[2]))")
+    assert '"2"' in english.decline("Are there cups?", program)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "1. What color is the pillow?",
+        "Q3: what color is the pillow",
+        "Hi! What color is the pillow? Thank you.",
+        "what color is the pillow thanks",
+        "What color is the pillow?\nAnswer the question using a single word or phrase.",
+        "Answer in one word. What color is the pillow? Be brief.",
+        "Question: What color is the pillow? Short answer:",
+        "Waht colr is teh pilow?",
+    ],
+)
+def test_asides_are_dropped_and_slips_mended(english, typed):
+    assert english.as_read(normal_question(typed)) == "what color is the pillow?"
+
+
+def test_a_rare_word_is_not_taken_for_a_slip(english):
+    question = "is there a wok, a pug, a scone, a grater, a wrapper or bedding on the sill?"
+    assert english.as_read(question) == question
+
+
+def test_a_parser_whose_record_does_not_ask_for_tidying_reads_questions_as_typed(tmp_path):
+    path = shutil.copytree(SHIPPED, tmp_path / "older") / "parser.json"
+    record = json.loads(path.read_text())
+    del record["config"]["settings"]["english"]["tidy"]
+    path.write_text(json.dumps(record))
+    assert load_parser(path.parent).as_read("1. waht is this?") == "1. waht is this?"
 
 
 def test_the_longest_question_gets_a_well_typed_program(english):
@@ -167,18 +224,20 @@ def test_the_shipped_files_are_small_and_name_no_folder(english):
 
 
 def test_every_rule_has_the_parts_that_it_names():
-    templates = Templates(0)
+    templates = Templates(0, second_stage=True)
     for rule in (rule for rules in templates.rules.values() for rule in rules):
         for wording in rule.wordings:
             parts = set(re.findall(r"<(\w+)>", wording))
             assert set(re.findall(r"\$(\w+)", rule.meaning)) <= parts, wording
-            assert {part.rstrip("2") for part in parts} <= {*templates.rules, *templates.words, *INVENTED}, wording
+            assert {part.rstrip("234") for part in parts} <= {*templates.rules, *templates.words, *INVENTED, DIGITS}, (
+                wording
+            )
 
 
-def test_the_wordings_use_every_module_and_follow_from_the_seed():
-    data = load_data("wordings")
+def test_the_wordings_use_every_module_and_follow_from_the_seed(english):
+    data = load_data("wordings", {"wordings.questions": 4000})
     examples = list(data.examples("train"))
-    assert {step.module for example in examples for step in example.program} == set(data.modules)
+    assert {step.module for example in examples for step in example.program} == set(english.grammar.modules)
     assert examples == list(data.examples("train"))
     assert examples[0].question != next(data.examples("test")).question
 
@@ -214,7 +273,7 @@ def test_every_gqa_question_that_the_shipped_parser_learned_from_is_found_again(
     settings = {"wordings.questions": 1, "wordings.demo_questions": 0, "wordings.gqa": folders}
     as_shipped = settings | {"wordings.gqa_as_shipped": True}
     assert len(list(load_data("wordings", as_shipped).examples("train"))) == 1 + 843 * GQA_REPEATS
-    assert not learns_as_shipped(as_shipped)  # It also learned from 214,000 generated ones.
+    assert not learns_as_shipped(as_shipped)  # It also learned from 230,000 generated ones.
 
 
 def test_the_recipe_has_the_shipped_parsers_settings(english):
@@ -228,6 +287,16 @@ def test_a_question_gets_the_same_program_alone_as_among_others_of_any_length():
     parser = load_parser("english", Hardware("cpu", "float32"))
     questions = [example.question for example in islice(load_data("wordings").examples("train"), 3 * GROUP_SIZE + 1)]
     assert parser.parse(questions) == [parser.parse([question])[0] for question in questions]
+
+
+def test_the_fast_product_has_the_gradients_of_a_linear_layer():
+    fast, plain = WideLinear(256, 192), torch.nn.Linear(256, 192)
+    plain.load_state_dict(fast.state_dict())
+    states = torch.randn(3, 5, 256, requires_grad=True)
+    gradients = [
+        torch.autograd.grad(each(states).square().sum(), [states, *each.parameters()]) for each in (fast, plain)
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_with_whole_embeddings_the_encoder_starts_as_the_published_models_lowest_layers(tmp_path, monkeypatch):
@@ -244,15 +313,19 @@ def test_with_whole_embeddings_the_encoder_starts_as_the_published_models_lowest
     assert torch.cosine_similarity(encoder.encode_pieces(ids, ids >= 0), published, dim=2).min() > 0.999
 
 
-def test_a_packed_parser_is_smaller_and_computes_the_same(gqa, tmp_path):
+def test_a_rebuilt_parser_learns_in_both_stages_and_computes_the_same_when_packed(english, gqa, tmp_path):
     settings = {"wordings.questions": 100, "wordings.demo_questions": 0, "wordings.gqa": [str(gqa)]}
-    trained = train_parser(tmp_path / "trained", settings=settings, parser="english", data="wordings", epochs=1)
+    settings["modules"] = list(english.grammar.modules)
+    first = train_parser(tmp_path / "first", settings=settings, parser="english", data="wordings", epochs=1)
+    stage = SECOND_STAGE | {"questions": 50, "demo_questions": 0, "steps": 2}
+    trained = train_further(first, tmp_path / "second", stage)
+    assert not torch.equal(load_parser(first).fixed, load_parser(trained).fixed)
     pack(trained, tmp_path / "packed")
     whole, packed = load_parser(trained), load_parser(tmp_path / "packed")
     assert packed.folder.weights.stat().st_size < whole.folder.weights.stat().st_size / 2
     assert str(gqa) not in packed.folder.record.read_text()
     inputs, shipped = (json.loads((folder / INPUTS).read_text()) for folder in (tmp_path / "packed", SHIPPED))
-    assert inputs["encoder_fingerprint"] == shipped["encoder_fingerprint"]
+    assert all(inputs[key] == shipped[key] for key in ("encoder_fingerprint", "second_stage"))
     ids = torch.arange(2000, 2010)[None]
     states = [parser.encoder.encode_pieces(ids, ids >= 0) for parser in (whole, packed)]
     assert torch.cosine_similarity(*states, dim=2).min() > 0.99

@@ -135,12 +135,6 @@ Should I buy this sofa?
 Describe the picture.
 Write a poem about the dog.
 What is the capital of France?
-Are there three dogs?
-Are there more cats than dogs?
-Is the man not wearing a hat?
-Are there no clouds?
-Are all the apples red?
-Which animal is the largest?
 What year is the car from?
 What is 2 + 2?
 hello
@@ -148,7 +142,6 @@ asdf qwerty
 ¿De qué color es el perro?
 Where can I buy that lamp?
 What is the dog thinking about?
-How many people are without shoes?
 """
 
 
@@ -157,16 +150,12 @@ def english():
     return load_parser("english")
 
 
-def is_declined(parser, question, program):
-    return bool(parser.decline(question, program) or parser.left_out(question, program))
-
-
 def test_everyday_questions_get_their_programs_and_few_are_declined(english):
     questions, texts = zip(*(line.split(" = ", 1) for line in ANSWERABLE.strip().splitlines()), strict=True)
     programs = english.parse(questions)
     expected = [canonical(parse_program(text), english.grammar.modules) for text in texts]
     wrong = [question for question, one, other in zip(questions, programs, expected, strict=True) if one != other]
-    declined = [each for each, program in zip(questions, programs, strict=True) if is_declined(english, each, program)]
+    declined = [each for each, program in zip(questions, programs, strict=True) if english.objection(each, program)]
     assert len(wrong) <= 0.15 * len(questions), wrong
     assert len(declined) <= 0.1 * len(questions), declined
 
@@ -174,7 +163,5 @@ def test_everyday_questions_get_their_programs_and_few_are_declined(english):
 def test_what_the_modules_cannot_do_is_declined(english):
     questions = UNANSWERABLE.strip().splitlines()
     programs = english.parse(questions)
-    passed = [
-        each for each, program in zip(questions, programs, strict=True) if not is_declined(english, each, program)
-    ]
+    passed = [each for each, program in zip(questions, programs, strict=True) if not english.objection(each, program)]
     assert len(passed) <= 0.15 * len(questions), passed

@@ -12,7 +12,7 @@ from nmn_schemas import ModuleSpec, parse_program
 from plugin_tools import ROOT
 from programs import rewrite_lines
 
-UNSAID = "What color is the star that my aunt adores?"
+UNSAID = "Is the star not red or blue?"
 
 
 def overconfident(count):

@@ -11,11 +11,16 @@ nmn_interface = 1
 IMPLIED_NAMES = ("person", "place", "thing", "this", "he", "she", "they")
 
 
+class EnglishSettings(GeneratorSettings):
+    tidy: bool = Field(True, description="Whether it drops thanks and instructions, and mends slips of typing.")
+
+
 class WordingsSettings(Settings):
     questions: PositiveInt = Field(2000, description="Training questions to draw from the templates.")
     demo_questions: NonNegativeInt = Field(300, description="Training questions in the demo's wording.")
     gqa: tuple[str, ...] = Field((), description="GQA folders whose `val` questions join them.")
     gqa_as_shipped: bool = Field(False, description="Take only the GQA questions that the shipped parser learned from.")
+    second_stage: bool = Field(False, description="Adds the wordings of the second stage of training.")
     seed: NonNegativeInt = Field(0, description="Fixes the questions.")
 
 
@@ -26,7 +31,8 @@ def nmn_register(register: Register) -> None:
             name="english",
             summary="A trained parser of everyday English and of GQA's questions.",
             parser=f"{__name__}.parser:English",
-            settings=GeneratorSettings,
+            settings=EnglishSettings,
+            former_defaults={"tidy": False},
             trained=__name__,
             seen={"gqa": ("val",)},
         ),

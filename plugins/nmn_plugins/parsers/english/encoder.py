@@ -50,13 +50,29 @@ class RowScale(nn.Module):
         return matrix / self.scale
 
 
+class _FastProduct(torch.autograd.Function):
+    """`frozen_linear` with gradients, which are products of the same kind."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(states, weight)
+        return frozen_linear(states, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        states, weight = context.saved_tensors
+        rows = gradient.flatten(0, -2)
+        of_weight = frozen_linear(rows.T, states.flatten(0, -2).T, None)
+        return frozen_linear(gradient, weight.T, None), of_weight, rows.sum(dim=0)
+
+
 class WideLinear(nn.Linear):
-    """Most of parsing's time goes here, so it takes the product that a CPU is fastest at, as autocast does itself."""
+    """Most of the time goes here, so it takes the product that a CPU is fastest at, as autocast does itself."""
 
     def forward(self, states: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or torch.is_autocast_enabled(states.device.type):
+        if torch.is_autocast_enabled(states.device.type):
             return super().forward(states)
-        return frozen_linear(states, self.weight, self.bias)
+        return _FastProduct.apply(states, self.weight, self.bias)
 
 
 class BertLayer(nn.Module):

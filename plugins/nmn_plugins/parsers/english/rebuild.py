@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from nmn_core import Hardware, load_data, load_parser, train_parser
-from nmn_core.kit import Pretrained, read_record, write_text
+from nmn_core import Hardware, evaluate_parser, load_data, load_parser, train_parser
+from nmn_core.kit import Pretrained, fit_encoder, read_record, write_text
 from nmn_plugins.parsers.english.encoder import as_bytes
 from nmn_plugins.parsers.generator.candidates import KNOWN_ARGUMENTS, KnownArguments
 from nmn_schemas import NmnError, RunConfig
@@ -22,14 +22,35 @@ SHIPPED = Path(__file__).parent / "trained"
 INPUTS = "inputs.json"  # what the weights depend on, beyond the settings in parser.json
 LIBRARIES = ("torch", "numpy", "tokenizers", "transformers")
 RECIPE = {
-    "wordings.questions": 190_000,
-    "wordings.demo_questions": 24_000,
+    "wordings.questions": 222_000,
+    "wordings.demo_questions": 8_000,
     "wordings.seed": 0,
-    "english.learn_rare_plurals": False,
     "seed": 0,
     "epochs": 1,
     "heldout": 0.005,
 }
+SECOND_STAGE = {"questions": 45_000, "demo_questions": 18_000, "seed": 1, "steps": 700, "learning_rate": 3e-4}
+
+
+def train_further(trained: Path, out: Path, stage: dict[str, Any] = SECOND_STAGE) -> Path:
+    """Writes a copy of the parser that has also learned from the wordings of the second stage."""
+    parser = load_parser(shutil.copytree(trained, out, dirs_exist_ok=True))
+    config = parser.blueprint.config
+    wordings = config.settings["wordings"] | {"second_stage": True}
+    wordings |= {key: stage[key] for key in ("questions", "demo_questions", "seed")}
+    questions = load_data("wordings", {f"wordings.{key}": value for key, value in wordings.items()}).questions("train")
+    examples = sorted(parser.blueprint.examples(questions, range(len(questions))), key=lambda each: len(each.question))
+
+    def loss() -> torch.Tensor:
+        """Of questions of like length, so that little of the batch is padding."""
+        first = int(torch.randint(len(examples), ()))
+        return parser.loss(examples[first : first + config.batch_size])
+
+    torch.manual_seed(stage["seed"])
+    fit_encoder(out, parser, loss, stage["steps"], stage["learning_rate"], parser.hardware)
+    save_file(parser.state_dict(), parser.folder.weights)
+    write_text(parser.folder.report, json.dumps(evaluate_parser(out, config.data), indent=1))
+    return out
 
 
 def pack(trained: Path, out: Path) -> None:
@@ -57,6 +78,7 @@ def _inputs(config: RunConfig) -> dict[str, object]:
         "device": hardware.device.type,
         "precision": hardware.precision,
         "threads": torch.get_num_threads(),
+        "second_stage": SECOND_STAGE,
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
     }
 
@@ -97,7 +119,8 @@ def main() -> None:
     try:
         same = learns_as_shipped(settings)
         print(f"The training questions {'are' if same else 'are NOT'} those of the shipped parser.")
-        pack(train_parser(given.work, resume=True, settings=settings, parser="english", data="wordings"), given.out)
+        trained = train_parser(given.work, resume=True, settings=settings, parser="english", data="wordings")
+        pack(train_further(trained, trained.with_name(f"{trained.name}-second-stage")), given.out)
     except NmnError as error:
         sys.exit(str(error))
     print(f"The parser is in {given.out}.")

@@ -11,7 +11,7 @@ from nmn_core import Dataset, load_data
 from nmn_core.kit import Synthesizer
 from nmn_plugins.datasets.demo.world import draw_scene
 from nmn_plugins.parsers.english import IMPLIED_NAMES
-from nmn_plugins.parsers.english.wordings.templates import RULE_FILES, WORD_FILE, Templates, word_lists
+from nmn_plugins.parsers.english.wordings.templates import RULE_FILES, SECOND_STAGE, WORD_FILE, Templates, word_lists
 from nmn_plugins.parsers.generator.candidates import stem
 from nmn_schemas import Example, NmnError, Program, Scene, format_program, question_tokens
 
@@ -31,7 +31,7 @@ class Wordings(Dataset):
 
     def files(self, split: str) -> list[Path]:
         gqa = [path for folder in self.options.settings.gqa for path in _gqa(folder).files("val")]
-        return [*RULE_FILES, WORD_FILE, SHIPPED_GQA, *gqa]
+        return [*RULE_FILES, SECOND_STAGE, WORD_FILE, SHIPPED_GQA, *gqa]
 
     def examples(self, split: str) -> Iterator[Example]:
         for number, (question, program) in enumerate(self._questions(split)):
@@ -41,7 +41,7 @@ class Wordings(Dataset):
         settings = self.options.settings
         share = 1 if split == "train" else TEST_SHARE
         seed = len(SPLITS) * settings.seed + SPLITS.index(split)
-        templates = Templates(seed)
+        templates = Templates(seed, settings.second_stage)
         for _ in range(max(1, round(share * settings.questions))):
             yield templates.question()
         yield from islice(self._demo_questions(seed), round(share * settings.demo_questions))
