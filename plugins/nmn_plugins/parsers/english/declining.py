@@ -38,7 +38,8 @@ LIMITS = (
         f"the modules know kinds of thing, and not who or which one something is. {ASK_WHAT_IS_THERE}",
     ),
     Limit(
-        r"\bhow (?:much|far|fast)\b|\b(?:costs?|price|worth|calories|temperature|percent(?:age)?|inches)\b|\d ?[+*] ?\d",
+        r"\bhow (?:much|far|fast)\b|\b(?:costs?|price|worth|calories|temperature|percent(?:age)?|inches)\b"
+        r"|\d ?[+*] ?\d",
         'the modules cannot measure or calculate. Ask "How many ...?", or which of two things is larger',
     ),
     Limit(
