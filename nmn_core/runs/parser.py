@@ -98,7 +98,7 @@ class Parser(nn.Module, ABC):
 
     def left_out(self, question: str, program: Program) -> list[str]:
         """The words that matter to the question, and that the program has no trace of."""
-        return self._unsaid.left_out(question, program, self.grammar.modules)
+        return self.unsaid.left_out(question, program, self.grammar.modules)
 
     def objection(self, question: str, program: Program) -> str | None:
         """Why this program is not to be run for this question, if it is not. Every command goes by this."""
@@ -112,7 +112,8 @@ class Parser(nn.Module, ABC):
         return "the program leaves out " + " and ".join(f'"{word}"' for word in words) if words else None
 
     @cached_property
-    def _unsaid(self) -> UnsaidWords:
+    def unsaid(self) -> UnsaidWords:
+        """Its `words` are those that training programs go without, each with the steps that it calls for."""
         return read_record(self.folder.unsaid, UnsaidWords) if self.folder.unsaid.exists() else UnsaidWords()
 
     @cached_property

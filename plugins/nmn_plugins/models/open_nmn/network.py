@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nmn_core import Batch, Blueprint, Call, DataSize, Group, Inputs, ModularModel, Result
+from nmn_core import Batch, Blueprint, Calibration, Call, DataSize, Group, Inputs, ModularModel, Result
 from nmn_core.kit import RegionContext, text_hash
 from nmn_plugins.models.open_nmn import NetworkSettings
 from nmn_plugins.models.open_nmn.answering import COMMON_TYPES
@@ -54,6 +55,8 @@ class OpenNetwork(ModularModel):
     starts_trained = True
     repeatable = False  # Word vectors are computed in the hardware's precision.
     non_answers = (UNKNOWN,)
+    # benchmarks/people.py fits it.
+    calibration = Calibration.model_validate_json(Path(__file__).with_name("calibration.json").read_bytes())
     parts: OpenParts
     word_lists_hash: Tensor  # of the lists that the weights go with
 

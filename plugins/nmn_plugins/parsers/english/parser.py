@@ -101,7 +101,7 @@ class English(Generator):
         """A misread question can make the decoder select something that nobody has mentioned."""
         names = [step.arguments[0] for step in program if step.module == "Select"]
         # Training shows what some words stand for, as "tap" does for "faucet".
-        meant = {*IMPLIED_NAMES, *(part for word in question_tokens(text) for part in self._unsaid.words.get(word, ()))}
+        meant = {*IMPLIED_NAMES, *(part for word in question_tokens(text) for part in self.unsaid.words.get(word, ()))}
         return next((name for name in names if name not in meant and not self.finder.says(text, name)), None)
 
     def left_out(self, question: str, program: Program) -> list[str]:
