@@ -87,7 +87,7 @@ def _parsed(parser: Parser, questions: Questions, rows: np.ndarray) -> Iterator[
 
 def _is_well_typed(program: Program, parser: Parser) -> bool:
     try:
-        check_program(program, parser.grammar.modules, [parser.grammar.result])
+        check_program(program, parser.grammar.modules, [parser.grammar.result], noisy=True)
     except NmnError:
         return False
     return True

@@ -37,7 +37,10 @@ def test_it_prints_the_program_each_step_and_the_confidence(nmn, tiny_run, tmp_p
     assert [step["module"] for step in result["steps"]] == ["Select", "Count"]
     assert all(step["text"] in line for step, line in zip(result["steps"], lines[2:-1], strict=True))
     assert len(result["steps"][0]["regions"]) == len(result["boxes"])
-    assert result["steps"][1]["bars"][0] == [result["answer"], pytest.approx(result["confidence"], abs=1e-3)]
+    assert result["steps"][1]["bars"][0] == [
+        result["answer"],
+        pytest.approx(result["answers"][result["answer"]], abs=1e-3),
+    ]
     assert lines[-1] == f"Answer: {result['answer']} ({result['confidence']:.0%})"
     assert COUNT in (tmp_path / "a.html").read_text(encoding="utf-8")
 
@@ -54,6 +57,7 @@ def test_case_spacing_and_the_question_mark_make_no_difference(nmn, tiny_run, pa
 def test_explain_runs_the_parsers_programs_and_says_where_they_differ(tiny_run, parser):
     gold = list(tiny_run.data().examples("test"))[:10]
     loaded = load_parser(parser)
+    loaded.left_out = lambda question, program: []  # So poor a parser leaves words out of every wrong program.
     traces = tiny_run.explain(parser=loaded, limit=10)
     differing = [(each, given) for each, given in zip(traces, gold, strict=True) if each.gold_program]
     assert differing and "The parser differs" in traces._repr_html_()
@@ -70,7 +74,7 @@ def test_explain_runs_the_parsers_programs_and_says_where_they_differ(tiny_run, 
         (["test-0", "How many?", "--program", COUNT, "--parser", "."], "not both"),
         (["test-0", "How many?", "--parser", "nowhere"], "is not a parser"),
         (["test-0", "--program", "Count(Select[star]"], "expected ')'"),
-        (["test-0", "--program", "Select[star]"], "must end in answer"),
+        (["test-0", "--program", "Quantity(Select[star])"], "must end in answer"),
         (["test-0", "--program", "Cuont(Select[star])"], "Did you mean 'Count'"),
         (["test-999", "--program", COUNT], "ids look like 'train-0'"),
         (["lost/photo.jpg", "--program", COUNT], "neither a picture file nor"),

@@ -25,7 +25,7 @@ def modules():
 def write(grammar, pick):
     draft = grammar.start()
     while not draft.done:
-        draft.add("word" if draft.slot else pick(draft.allowed()))
+        draft.add((*draft.slot.closed, "word")[0] if draft.slot else pick(draft.allowed()))
     return draft.program
 
 

@@ -33,7 +33,7 @@ from nmn_plugins.parsers.generator.candidates import (
     KnownArguments,
 )
 from nmn_plugins.parsers.generator.encoders import PUBLISHED, LocalEncoder, PieceEncoder, T5Encoder
-from nmn_schemas import DOMAINS, LOCAL, Example, Program, Slot, normal_question
+from nmn_schemas import DOMAINS, LOCAL, Example, Program, normal_question
 
 TARGETS_KEPT = 50_000
 NEVER = -1e4
@@ -202,12 +202,10 @@ class Generator(Parser):
             logits, past = self._decode(previous, so_far, places, allowed, encoded, past)
             likely = _likeliest(logits[:, 0])
             picks = []
-            for row, (at, chances, outputs) in enumerate(zip(active, *likely, strict=True)):
+            for at, chances, outputs in zip(active, *likely, strict=True):
                 choice, within, chance = self._best(chances, outputs, arrays[at])
                 # The decoder goes on from its own choice, since a word that it did not expect would derail it.
                 picks.append(outputs_for(choice, arrays[at], symbols, self.unspoken, within))
-                if (slot := drafts[at].slot) and slot.objection(str(choice)):
-                    choice, _, chance = self._best_taken(slot, logits[row, 0], arrays[at])
                 doubts[at] -= math.log(min(max(chance, LEAST_CHANCE), 1))
                 drafts[at].add(choice)
             previous = _shared(self._tensor(flags(picks, so_far.shape[2]))[:, None])
@@ -242,17 +240,6 @@ class Generator(Parser):
             return Pick(best, range(0), totals[best])
         first = int(question.candidates[likeliest[best], 0])
         return Pick(best, range(first, first + 1), totals[best])
-
-    def _best_taken(self, slot: Slot, logits: Tensor, question: QuestionArrays) -> Pick:
-        """The best of the words that a slot takes, where it refuses the best of all."""
-        symbols = len(self.grammar.symbols)
-        words = [*self.known_arguments.unspoken, *question.arguments]
-        chances = logits.softmax(dim=0).clamp(min=LEAST_CHANCE).tolist()
-        outputs = [at for at, word in enumerate(words, symbols) if not slot.objection(word)]
-        if not outputs:
-            return Pick(slot.closed[0] if slot.closed else "1", range(0), LEAST_CHANCE)
-        outputs.sort(key=lambda output: -chances[output])
-        return self._best([chances[output] for output in outputs], outputs, question)
 
     def _spell_targets(self, question: str, program: Program) -> Targets:
         return spell_targets(question_arrays(question, self.training_finder), program, self.grammar, self.unspoken)
