@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from nmn_core import Calibration, Inspection, Run, load_run
 from nmn_core.kit import percent, print_table, track
-from nmn_core.scores.calibrating import DOUBTED_SHARE
+from nmn_core.scores.calibrating import DOUBTED_NAMES, DOUBTED_STEPS
 from nmn_core.scores.cues import strongest_members
 from nmn_core.scores.presupposition import presupposed
 from nmn_schemas import Example, has_words
@@ -58,7 +58,8 @@ def fitted(run: Run, pairs: list[tuple[Example, Inspection]]) -> Calibration:
         strongest = strongest_members(run, seen.example, [each.value for each in seen.steps])
         granted = presupposed(seen.example.program, modules, strongest)
         faintest.append([min((strongest[step] for step in steps), default=1.0) for steps in granted])
-    found_above, named_above = np.quantile(faintest, DOUBTED_SHARE, axis=0).round(4).tolist()
+    steps, names = np.transpose(faintest)
+    found_above, named_above = round(np.quantile(steps, DOUBTED_STEPS), 6), round(np.quantile(names, DOUBTED_NAMES), 6)
     right = [is_right(example, seen.answers[0][0]) for example, seen in read]
     return Calibration(found_above=found_above, named_above=named_above).fitted([seen.cues for _, seen in read], right)
 

@@ -15,7 +15,7 @@ from nmn_core.scores.presupposition import presupposed
 from nmn_schemas.words import answer_key
 
 HIGHEST_BOUND = 0.3
-DOUBTED_SHARE = 0.015  # of the questions, for each bound
+DOUBTED_STEPS, DOUBTED_NAMES = 0.005, 0.02  # the shares of the questions that fall under each bound
 FEWEST_FOR_A_BOUND = 100
 MOST_MEASURED = 3000
 
@@ -33,13 +33,16 @@ def calibrated(
     """It starts from the `earlier` one. `parser` is given if it wrote these questions' programs."""
     own = list(_outcomes(run, inputs, rows[:: -(-len(rows) // MOST_MEASURED)], parser))
     cues, right, steps, names = zip(*(each for part in run.hardware.gather(own) for each in part), strict=True)
-    bounds = {"found_above": _bound(steps, earlier.found_above), "named_above": _bound(names, earlier.named_above)}
-    return earlier.fitted(cues, right).model_copy(update=bounds)
+    bounds = {
+        "found_above": _bound(steps, DOUBTED_STEPS, earlier.found_above),
+        "named_above": _bound(names, DOUBTED_NAMES, earlier.named_above),
+    }
+    return earlier.model_copy(update=bounds).fitted(cues, right)
 
 
-def _bound(memberships: Sequence[float], earlier: float) -> float:
+def _bound(memberships: Sequence[float], share: float, earlier: float) -> float:
     """A model's attentions may all be faint, as on real photographs. A few questions can only lower the bound."""
-    measured = float(np.quantile(memberships, DOUBTED_SHARE))
+    measured = float(np.quantile(memberships, share))
     return min(measured, HIGHEST_BOUND if len(memberships) >= FEWEST_FOR_A_BOUND else earlier)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from nmn_core.network.calibration import DOUBT, SURENESS, Cues
+from nmn_core.network.calibration import DOUBT, NAME, SURENESS, Cues
 from nmn_core.network.values import EPSILON
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.scores.presupposition import presupposed
@@ -46,7 +46,7 @@ def cues_of(run: FrozenRun, example: Example, answer: str, probability: float, v
         kind: 1.0,
         f"{kind}: {SURENESS}": math.log((probability + EPSILON) / (1 - probability + EPSILON)),
         "faintest object": faintest(granted.steps),
-        "faintest name": faintest(granted.names),
+        NAME: faintest(granted.names),
         "objects taken for granted": len(granted.steps),
     }
 

@@ -78,3 +78,9 @@ def test_a_program_that_leaves_words_out_is_declined_by_every_command(nmn, demo_
     run.write_predictions(tmp_path / "answers.json")
     scored = nmn("score", tmp_path / "answers.json", "--data", demo_copy, "--split", "test")
     assert "1 question(s) were declined" in scored.out
+
+
+def test_the_confidence_is_halved_where_a_name_is_at_its_bound():
+    calibration = Calibration(named_above=0.01)
+    sure, faint = (calibration.confidence({"word: logit": 2.0, "faintest name": np.log(each)}) for each in (1, 0.01))
+    assert faint == pytest.approx(sure / 2)
