@@ -85,7 +85,7 @@ def nothing_found(program: Program, modules: Mapping[str, ModuleSpec], step: int
     """A step's phrase reads well only while it is a noun with adjectives."""
     phrase = phrases_of(program, modules)[step]
     if {"the", "that", "a"}.isdisjoint(phrase.split()):
-        return f"no {phrase} was found"
+        return f"no {phrase} could be found"
     return f"nothing in the picture fits step {step + 1}, {format_step(program[step])}"
 
 

@@ -42,7 +42,7 @@ def test_counting_needs_numbers_among_the_answers(nmn, demo_copy, tmp_path):
 
 def test_an_object_that_is_not_found_gets_no_colour(nmn, tiny_run):
     declined = nmn("ask", tiny_run.path, "test-0", "--program", STAR, "--force", "1=none", "--json").json
-    assert (declined["answer"], declined["reason"]) == (None, "no star was found") and declined["answers"]
+    assert (declined["answer"], declined["reason"]) == (None, "no star could be found") and declined["answers"]
     assert nmn("ask", tiny_run.path, "test-0", "--program", STAR, "--force", "1=0", "--json").json["reason"] is None
 
 

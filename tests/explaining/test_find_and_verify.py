@@ -30,7 +30,7 @@ def test_a_phrase_gives_boxes_in_pixels(nmn):
 
 def test_a_phrase_that_nothing_fits_gives_no_box(zero_shot):
     seen = zero_shot.find(PHOTO, "a giraffe")
-    assert (seen.found, seen.reason) == ([], "no giraffe was found")
+    assert (seen.found, seen.reason) == ([], "no giraffe could be found")
     assert "Not found" in str(seen) and "0 found" in seen._repr_html_()
 
 

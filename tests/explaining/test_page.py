@@ -169,7 +169,7 @@ def test_the_legend_lists_what_the_page_has(many, tiny_run, show):
 
 
 def test_a_declined_trace_ends_in_no_bar(crowded, show):
-    crowded.decline("no star was found")
+    crowded.decline("no star could be found")
     last = show(crowded).locator(".step").last
     assert "No answer" in last.inner_text() and not last.locator(".bar").count()
 

@@ -82,7 +82,7 @@ def test_zero_shot_answers(zero_shot, pictures, picture, program, answer):
 
 def test_an_absent_object_is_not_described(zero_shot):
     seen = zero_shot.ask(PHOTO, program="QueryAttr[color](Select[dog])")
-    assert (seen.answer, seen.reason) == (None, "no dog was found")
+    assert (seen.answer, seen.reason) == (None, "no dog could be found")
 
 
 @pytest.mark.parametrize(

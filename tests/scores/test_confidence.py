@@ -58,7 +58,7 @@ def test_what_a_question_takes_for_granted(program, strongest, steps, names):
 
 def test_an_absent_thing_is_denied_and_not_described():
     run, photo = load_run("zero-shot"), ROOT / "docs" / "photo.jpg"
-    assert run.ask(photo, "What color is the elephant?").reason == "no elephant was found"
+    assert run.ask(photo, "What color is the elephant?").reason == "no elephant could be found"
     assert run.ask(photo, "Is anyone wearing a helmet?").answer == "no"
     assert run.ask(photo, program="QueryAttr[brand](Select[cup])").answer is None
 
