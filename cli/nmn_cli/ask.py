@@ -140,7 +140,7 @@ def _as_json(seen: "Inspection") -> dict[str, Any]:
         "confidence": seen.confidence,
         "answers": dict(seen.answers),
         **({} if seen.found is None else {"found": [each._asdict() for each in seen.found]}),
-        "failing": [{"step": step, "text": text} for step, text in seen.failing.items()],
+        "failing": [{"step": step, "program": part} for step, part in seen.failing.items()],
         "boxes": None if seen.boxes is None else seen.boxes.tolist(),
         "steps": [
             {**each.step._asdict(), "type": each.type, "forced": each.forced, **vars(each.display)}

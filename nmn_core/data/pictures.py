@@ -178,7 +178,8 @@ def read_each(items: Collection[Item], read: Callable[[Item], Result]) -> tuple[
     return [each for each in results if not isinstance(each, NmnError)], problems
 
 
-def pictures_in(folder: Path) -> dict[str, Path]:
+def pictures_in(folder: Path, key: Callable[[str], str] = image_id) -> dict[str, Path]:
+    """By the `key` of their file names."""
     if not folder.is_dir():
         raise NmnError(f"{folder} is not a folder. Give the folder that holds the pictures.")
     pictures: dict[str, Path] = {}
@@ -186,7 +187,7 @@ def pictures_in(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir() or path.suffix.lower() not in PICTURE_SUFFIXES:
             others.append(path.name)
-        elif (first := pictures.setdefault(image := image_id(path.name), path)) != path:
+        elif (first := pictures.setdefault(image := key(path.name), path)) != path:
             raise NmnError(f"{first} and {path.name} would both have the id {image!r}. Rename one.")
     if not pictures:
         raise NmnError(f"{folder} has no pictures ({', '.join(PICTURE_SUFFIXES)}). Folders in it are not searched.")

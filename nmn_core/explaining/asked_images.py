@@ -33,7 +33,7 @@ def image_to_ask_about(
 
 def prepared_pictures(run: FrozenRun, folder: Path, boxes: Path | None) -> list[Path]:
     """A folder's pictures. Their regions are extracted together, and a bad picture shows before any is."""
-    paths = pictures_in(folder)
+    paths = pictures_in(folder, key=str)
     if "regions" in run.spec.reads and not boxes:
         extraction = _extraction_of(run, given_boxes=False)
         extraction.source(extraction.names(list(paths), paths.get), paths.get)

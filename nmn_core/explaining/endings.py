@@ -12,10 +12,9 @@ import numpy as np
 
 from nmn_core.base.registry import registry
 from nmn_core.data.regions import distinct_boxes
-from nmn_core.data.wording import as_question, phrases_of
 from nmn_core.explaining.declining import nothing_found
 from nmn_core.explaining.trace_data import Found, TraceData
-from nmn_schemas import MAX_REGIONS, ModuleSpec, Program, Step, ValueTypeSpec
+from nmn_schemas import MAX_REGIONS, ModuleSpec, Program, ProgramBuilder, Step, ValueTypeSpec, format_program
 
 MEMBER_ABOVE = 0.5
 BEST_ABOVE = 0.2  # Several candidates may share the probability of being the one that is meant.
@@ -71,8 +70,10 @@ def end_after(seen: TraceData, length: int) -> None:
             empty = next(at for at, step in enumerate(seen.steps) if at == length - 1 or step.value.max() <= BEST_ABOVE)
             seen.decline(nothing_found(program, modules, empty))
     elif seen.answer == "no":
-        phrases = phrases_of(program, modules)
-        seen.failing = {step: as_question(phrases[step]) for step in _false_parts(seen, length - 1)}
+        whole = ProgramBuilder()
+        for step in program:
+            whole.add(*step)
+        seen.failing = {step: format_program(whole.finish(step)[0]) for step in _false_parts(seen, length - 1)}
 
 
 def _found(seen: TraceData) -> list[Found]:
@@ -80,7 +81,7 @@ def _found(seen: TraceData) -> list[Found]:
     scores = seen.steps[-1].value.numpy()
     boxes = seen.boxes * np.tile(seen.size, 2)
     best, *others = distinct_boxes(boxes, scores, SAME_OBJECT, MAX_REGIONS)
-    kept = [best] if scores[best] > BEST_ABOVE else []
+    kept = [best] if scores[best] > BEST_ABOVE or seen.answer == "yes" else []
     kept += [region for region in others if scores[region] > MEMBER_ABOVE]
     return [Found(boxes[region].astype(float).round(1).tolist(), float(scores[region])) for region in kept]
 

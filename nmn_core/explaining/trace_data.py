@@ -68,14 +68,14 @@ class TraceData:
     def outcome(self) -> str:
         if self.found is not None:
             boxes = ", ".join(f"{list(map(round, each.box))} ({each.score:.2f})" for each in self.found)
-            return f"Not found: {sentence(self.reason)}" if self.reason else f"Found: {boxes}"
+            return f"No box: {sentence(self.reason)}" if self.reason else f"Found: {boxes}"
         if self.reason:
             return f"No answer: {sentence(self.reason)}"
         return "\n".join([f"Answer: {self.answer} ({self.confidence:.0%})", *self.failures])
 
     @property
     def failures(self) -> list[str]:
-        return [f'It fails at step {step + 1}, "{words}"' for step, words in self.failing.items()]
+        return [f"It fails at step {step + 1}: {part}" for step, part in self.failing.items()]
 
     @property
     def culprit(self) -> str | None:

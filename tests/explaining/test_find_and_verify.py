@@ -31,13 +31,13 @@ def test_a_phrase_gives_boxes_in_pixels(nmn):
 def test_a_phrase_that_nothing_fits_gives_no_box(zero_shot):
     seen = zero_shot.find(PHOTO, "a giraffe")
     assert (seen.found, seen.reason) == ([], "no giraffe could be found")
-    assert "Not found" in str(seen) and "0 found" in seen._repr_html_()
+    assert "No box" in str(seen) and "0 found" in seen._repr_html_()
 
 
 def test_a_statement_shows_the_part_that_fails(zero_shot, tmp_path):
     assert zero_shot.verify(PHOTO, "there is a cup and a spoon").answer == "yes"
     seen = zero_shot.verify(PHOTO, "there is a cup and a giraffe")
-    assert (seen.answer, list(seen.failing.values())) == ("no", ["Is there a giraffe?"])
+    assert (seen.answer, list(seen.failing.values())) == ("no", ["Exist(Select[giraffe])"])
     assert seen.steps[-1].type == "boolean" and seen._repr_html_().count('"tag">fails') == 1
     seen.save(tmp_path / "trace.png")
 
@@ -73,14 +73,14 @@ def test_a_strangers_module_never_stands_in_for_exist(site, nmn):
 
 def test_a_folder_gives_a_row_for_each_picture(nmn, tmp_path):
     (folder := tmp_path / "photos").mkdir()
-    for name in ("=a.jpg", "b.JPG"):
+    for name in ("=a.jpg", "=a.png"):
         shutil.copy(PHOTO, folder / name)
     rows = nmn("verify", "zero-shot", folder, "there is a cup", "--json", "--out", tmp_path / "rows.csv").json
-    assert [(each["image"], each["answer"]) for each in rows] == [("=a.jpg", "yes"), ("b.JPG", "yes")]
+    assert [(each["image"], each["answer"]) for each in rows] == [("=a.jpg", "yes"), ("=a.png", "yes")]
     with (tmp_path / "rows.csv").open() as file:
         assert [(each["image"], each["answer"]) for each in csv.DictReader(file)] == [
             ("'=a.jpg", "yes"),
-            ("b.JPG", "yes"),
+            ("'=a.png", "yes"),
         ]
     assert nmn("find", "zero-shot", folder, "the cup", "--out", tmp_path / "page.html").out.count("[[") == 2
     assert (

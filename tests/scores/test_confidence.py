@@ -18,7 +18,7 @@ UNSAID = "Is the star not red or blue?"
 def overconfident(count):
     """Cues of a model that says a logit where a third of it, less one, is true."""
     random = np.random.default_rng(0)
-    logits = random.normal(2, 3, count)
+    logits = random.uniform(-4, 5, count)
     truth = 1 / (1 + np.exp(1 - logits / 3))
     return [{"word": 1.0, "word: logit": each} for each in logits], random.random(count) < truth, truth
 
