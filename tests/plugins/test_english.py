@@ -188,11 +188,14 @@ def test_a_parser_whose_record_does_not_ask_for_tidying_reads_questions_as_typed
     record = json.loads(path.read_text())
     del record["config"]["settings"]["english"]["tidy"]
     path.write_text(json.dumps(record))
-    assert load_parser(path.parent).as_read("1. waht is this?") == "1. waht is this?"
+    older = load_parser(path.parent)
+    assert older.as_read("1. waht is >2?") == "1. waht is >2?"
+    assert "Union" not in format_program(older.parse(["Is there the hats and the shoes?"])[0])
 
 
 def test_the_longest_question_gets_a_well_typed_program(english):
-    check_program(english.parse(["a," * 499])[0], english.grammar.modules)
+    # A word that a closed slot refuses stays in the program, which is then declined.
+    check_program(english.parse(["a," * 499])[0], english.grammar.modules, noisy=True)
 
 
 def test_it_parses_the_demo(english):

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from nmn_plugins.parsers.english.logic_words import SIZE_STEM
 from nmn_schemas import Program
 
 
@@ -68,7 +69,9 @@ _ASKING = re.compile(
     r"|am|any|or|count|number|name|identify|tell|colou?rs?|material|shape|size)\b"
 )
 # "forest" and "vest" are no superlatives.
-_UNMEASURED = re.compile(r"\w+ than|(?:most|least|more|less) .*|best|worst|(?!forest|.*rest$|modest|honest)\w{3,}est")
+_UNMEASURED = re.compile(
+    rf"\w+ than|{SIZE_STEM}er|(?:most|least|more|less)(?: .*)?|best|worst|(?!forest|.*rest$|modest|honest)\w{{3,}}est"
+)
 
 
 def reason_to_decline(text: str, program: Program) -> str | None:

@@ -8,6 +8,10 @@ import re
 from nmn_plugins.parsers.english.numbers import NUMBERS, in_digits
 from nmn_schemas import Program
 
+# How the phrase of `nmn find` and the statement of `nmn verify` reach a parser.
+PHRASE, STATEMENT = "is there", "is it true that"
+SIZE_STEM = r"(?:larg|bigg|small|tall|short|wid|long)"
+SUPERLATIVE = rf"(?:(?:{SIZE_STEM}|high|low|near|clos|f[au]rth)est|(?:left|right|top)most)"
 COMPARING = ("MoreThan", "LessThan", "AtLeast", "AtMost", "Equal")
 OF_SEVERAL = ("All", "And", "Same", "SameAll", "Different", "DifferentAll", "Common", "Count", "QueryName", "QueryAttr")
 # Each word needs one of its modules.
@@ -34,7 +38,7 @@ FILLERS = frozenset(
     """.split()  # noqa: SIM905
 )
 _CONTRACTED = r"(?:is|are|was|were|does|do|has|have|ca)n'?t"
-_NEGATION = re.compile(
+NEGATION = re.compile(
     rf"\b(?:not|no|non|never|none|nobody|nothing|neither|without|lack(?:s|ing)?|missing|{_CONTRACTED})\b"
 )
 # "Isn't it red?" and "Is it red or not?" ask whether it is red, and "no more than" is one bound.
@@ -43,9 +47,10 @@ _NO_NEGATION = re.compile(
 )
 # "All the cups" are just the cups where they are looked for, and "each other" or "at all" speak of no group.
 _NO_GROUP = re.compile(r"(?<=^is there )(?:all|every)\b|\b(?:each other|one another|at all)\b")
-_NUMBER = re.compile(rf"\b(?:{'|'.join(sorted(NUMBERS, key=len, reverse=True)).replace(' ', '[ -]')}|\d+)\b")
+NUMBER = rf"\b(?:{'|'.join(sorted(NUMBERS, key=len, reverse=True)).replace(' ', '[ -]')}|\d+)\b"
+_NUMBER = re.compile(NUMBER)
 # "The two dogs" and "which one" state no number.
-_NO_NUMBER = re.compile(r"\b(?:the|these|those|between|all) (?:two|three|four|five|\d)\b|\b(?:one|first)\b")
+_NO_NUMBER = re.compile(r"\b(?:the|these|those|between) (?:two|three|four|five|\d)\b|\b(?:one|first)\b")
 _IMPLIES_NUMBER = re.compile(r"\b(?:one|single|another|other|multiple|several)\b")
 _WORD = re.compile(r"\w+")
 
@@ -67,7 +72,7 @@ def unmet(text: str, program: Program) -> list[str]:
     words = [word for word in _WORD.findall(text) if word in NEEDS and set(NEEDS[word]).isdisjoint(modules)]
     stated = _NUMBER.findall(_NO_NUMBER.sub("", text))
     numbers = [number for number in stated if (in_digits(number) or number) not in arguments]
-    negations = [word for word in _NEGATION.findall(text) if word not in copied]
+    negations = [word for word in NEGATION.findall(text) if word not in copied]
     unexpressed = negations[sum(module in NEGATING for module in modules) :]
     return [word for word in (*words, *numbers, *unexpressed) if word not in copied]
 

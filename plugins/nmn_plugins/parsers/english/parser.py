@@ -11,14 +11,19 @@ from nmn_plugins.parsers.english import IMPLIED_NAMES
 from nmn_plugins.parsers.english.declining import reason_to_decline
 from nmn_plugins.parsers.english.encoder import PUBLISHED, SmallBert
 from nmn_plugins.parsers.english.logic_words import FILLERS, NEEDS, invented_number, literal, number_words, unmet
+from nmn_plugins.parsers.english.misreadings import misreading
 from nmn_plugins.parsers.english.numbers import in_digits
+from nmn_plugins.parsers.english.repairs import repaired
+from nmn_plugins.parsers.english.rewording import reworded
 from nmn_plugins.parsers.english.tidying import Speller, without_asides
 from nmn_plugins.parsers.generator.candidates import SYNONYM, Candidate, CandidateFinder
 from nmn_plugins.parsers.generator.network import Generator
 from nmn_schemas import Program, normal_question, question_tokens
 
+COPYING = ("Select", "FilterAttr", "FilterNot", "VerifyAttr")  # Their arguments come from the question.
 COMMON = 10  # images with an argument. The invented words of training have fewer.
 _LIGHT_AS_NOUN = re.compile(r"\b(?:the|traffic|street) (light \w+)(?:\?| or\b)")
+_SOMEONE = re.compile(r"\b(?:who[ms]?|(?:some|any|every|no) ?(?:one|body)s?|people|humans?|i|we|you|they)\b|'s\b")
 _OWNERS_NAME = re.compile(r"\b[A-Z][a-z]+(?=['’]s\b)")
 
 
@@ -80,7 +85,17 @@ class English(Generator):
     def as_read(self, question: str) -> str:
         if not self.blueprint.settings.tidy:
             return question
-        return self._speller.mend(without_asides(question))
+        text = self._speller.mend(without_asides(question))
+        return reworded(text) if self._rewords else text
+
+    @cached_property
+    def _rewords(self) -> bool:
+        """The rewordings and repairs lead to modules that a parser trained on GQA alone does not have."""
+        return self.blueprint.settings.tidy and {"Number", "Not", "Extreme", "Union"} <= self.grammar.modules.keys()
+
+    def generate(self, questions: list[str]) -> list[Program]:
+        programs = super().generate(questions)
+        return list(map(repaired, map(self.as_read, questions), programs)) if self._rewords else programs
 
     @cached_property
     def _speller(self) -> Speller:
@@ -93,15 +108,16 @@ class English(Generator):
         text = self._plain(question)
         if reason := reason_to_decline(text, program):
             return reason
-        if invented := self._invented_name(text, program) or invented_number(text, program):
+        if invented := self._invented_word(text, program) or invented_number(text, program):
             return f'the parser misread it as a question about "{invented}". Try other words'
-        return None
+        return misreading(text, program)
 
-    def _invented_name(self, text: str, program: Program) -> str | None:
-        """A misread question can make the decoder select something that nobody has mentioned."""
-        names = [step.arguments[0] for step in program if step.module == "Select"]
+    def _invented_word(self, text: str, program: Program) -> str | None:
+        """A misread question can make the decoder write a name or an attribute that nobody has mentioned."""
+        names = [step.arguments[0] for step in program if step.module in COPYING]
         # Training shows what some words stand for, as "tap" does for "faucet".
-        meant = {*IMPLIED_NAMES, *(part for word in question_tokens(text) for part in self.unsaid.words.get(word, ()))}
+        meant = {part for word in question_tokens(text) for part in self.unsaid.words.get(word, ())}
+        meant.update(name for name in IMPLIED_NAMES if name != "person" or _SOMEONE.search(text))
         return next((name for name in names if name not in meant and not self.finder.says(text, name)), None)
 
     def left_out(self, question: str, program: Program) -> list[str]:
