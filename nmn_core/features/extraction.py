@@ -174,6 +174,8 @@ class Extraction:
 
     def _extract(self, batch: list[_Decoded]) -> list[Regions]:
         found = self.extractor.batch([each.picture for each in batch], [each.boxes for each in batch])
+        if len(found) != len(batch):
+            raise NmnError(f"The extractor {self.spec.name!r} gave regions for {len(found)} of {len(batch)} pictures.")
         for each, regions in zip(batch, found, strict=True):
             if each.picture.size != each.size:
                 regions.boxes = regions.boxes * np.tile(np.divide(each.size, each.picture.size), 2).astype(np.float32)
