@@ -21,7 +21,7 @@ from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.identity import CODE, INPUT, PLACES, differences, identity
 from nmn_core.runs.parser import Parser
 from nmn_core.scores.evaluation import ScoredSplit
-from nmn_core.scores.prediction import DECLINED
+from nmn_core.scores.scoring import DECLINED
 from nmn_core.scores.seen import caveats
 from nmn_core.scores.significance import paired_differences
 from nmn_schemas import ModuleSpec, NmnError

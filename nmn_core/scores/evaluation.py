@@ -22,8 +22,8 @@ from nmn_core.runs.parsed_questions import declined_note
 from nmn_core.runs.parser import Parser
 from nmn_core.runs.parser_loading import parser_name
 from nmn_core.scores.blame import DETECTOR, Blame, blame
-from nmn_core.scores.prediction import DECLINED, parsed_rows, parser_for, predict_rows
-from nmn_core.scores.scoring import credits_of, require_answers
+from nmn_core.scores.prediction import parsed_rows, parser_for, predict_rows
+from nmn_core.scores.scoring import DECLINED, credits_of, require_answers
 from nmn_core.scores.seen import seen_by_encoder, seen_by_parser, seen_by_run
 from nmn_core.teaching.guide import Guide
 from nmn_core.teaching.targets import Supervision, Targets

@@ -25,11 +25,11 @@ from nmn_core.runs.loader import load_batches
 from nmn_core.runs.parsed_questions import BLOCK, declined_note, require_texts, with_programs
 from nmn_core.runs.parser import Parser
 from nmn_core.scores.cues import cues_of, with_doubt
+from nmn_core.scores.scoring import DECLINED
 from nmn_core.scores.seen import caveats
 from nmn_schemas import Example, NmnError, format_program
 
 BATCH_SIZE = 256
-DECLINED = "(declined)"  # the answer to a question that the parser declines
 
 
 def run_batches(

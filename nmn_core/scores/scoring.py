@@ -11,10 +11,10 @@ from nmn_core.base.files import json_records
 from nmn_core.data.data import Data, load_data
 from nmn_core.data.dataset import RECORD_ERRORS
 from nmn_core.data.questions import Questions
-from nmn_core.scores.prediction import DECLINED
 from nmn_schemas import Example, NmnError, cause_of, normal_answer, normal_id
 from nmn_schemas.words import answer_key, bare_answer
 
+DECLINED = "(declined)"  # the answer to a question that the parser declines
 SCORES = ("accuracy", "binary", "open", "consistency", "validity", "plausibility", "distribution")
 _ID_KEYS = ("questionId", "question_id", "question_index")
 _LIKE_A_PREDICTION = re.compile("pred|output|response|generat|guess", re.IGNORECASE)

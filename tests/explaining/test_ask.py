@@ -6,7 +6,6 @@ from conftest import TINY, TINY_DEMO
 from nmn_core import train
 from nmn_core.api.run import train_parser
 from nmn_core.runs.parser_loading import load_parser
-from nmn_schemas import format_program
 
 COUNT = "Count(Select[star])"
 
@@ -45,13 +44,13 @@ def test_it_prints_the_program_each_step_and_the_confidence(nmn, tiny_run, tmp_p
     assert COUNT in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 
-def test_case_spacing_and_the_question_mark_make_no_difference(nmn, tiny_run, parser):
+def test_case_spacing_and_the_question_mark_make_no_difference(nmn, tiny_run):
     first, second = (
-        nmn("ask", tiny_run.path, "test-0", text, "--parser", parser, "--json").json
+        nmn("ask", tiny_run.path, "test-0", text, "--json").json
         for text in ("What color is the star?", "  wHAT  color\tis the STAR ")
     )
     assert first == second
-    assert first["program"] == format_program(load_parser(parser).parse(["What color is the star?"])[0])
+    assert first["program"] == "QueryAttr[color](Select[star])"
 
 
 def test_explain_runs_the_parsers_programs_and_says_where_they_differ(tiny_run, parser):

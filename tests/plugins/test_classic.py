@@ -84,7 +84,9 @@ def test_every_module_has_a_well_typed_layout():
         builder = ProgramBuilder()
         inputs = [builder.add("Select", [f"thing {place}"]) for place in range(len(spec.inputs))]
         inputs = [builder.add("Exist", [], [each]) for each in inputs] if "boolean" in spec.inputs else inputs
-        last = builder.add(spec.name, [slot.name for slot in spec.slots], inputs)
+        last = builder.add(
+            spec.name, [slot.closed[at] if slot.closed else slot.name for at, slot in enumerate(spec.slots)], inputs
+        )
         for name in enders[spec.output]:
             builder.add(name, [], [last])
         layout = layout_of(format_program(check_program(builder.finish()[0], installed)))

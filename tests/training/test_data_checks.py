@@ -141,7 +141,8 @@ def test_a_stop_while_parsing_loses_one_block(nmn, demo_copy, tmp_path, monkeypa
         train(tmp_path / "run", data=demo_copy, settings=ON_FOLDER)
     resumed = nmn("train", "--resume", "--out", tmp_path / "run")
     assert re.search(r"Parse the questions +to do", resumed.err) and resumed.code == 0
-    assert len(blocks) == 5 and blocks[2] == blocks[3]
+    # Four blocks, one of them twice, and then the held-out questions, whose doubts the calibration needs.
+    assert len(blocks) == 6 and blocks[2] == blocks[3]
 
 
 def test_multiple_choice_chooses_among_the_options(tiny_run, demo_copy):

@@ -110,7 +110,8 @@ class QueryAttr(nn.Module):
         asked, anchor = call.in_role(self.role), call.in_role(ANCHOR)
         whole = call.features[call.questions, areas(call.boxes).argmax(dim=1), split : call.parts.text_size]
         picture = ENCODER_WEIGHT * whole @ answers.vectors[:, split:].T
-        detected = (call.percepts.detected[call.questions].amax(dim=1).log() / PEAK).clamp(min=UNDETECTED)
+        odds = call.percepts.detected[call.questions] * call.mask[..., None]
+        detected = (odds.amax(dim=1).log() / PEAK).clamp(min=UNDETECTED)
         prior = self.prior(
             member=answers.among(members) | given_before,
             kind=answers.among(call.parts.is_name[None] == self.asks_name) | given_before,

@@ -41,5 +41,6 @@ def nmn_register(register: Register) -> None:
             summary="Questions in many wordings with their programs, and no pictures. It trains parsers.",
             reader=f"{__name__}.wordings.reader:Wordings",
             settings=WordingsSettings,
+            modules=("attention", "boolean", "answer", "reasoning"),
         ),
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nmn_core import Dataset, load_data
+from nmn_core import Dataset, load_data, registry
 from nmn_core.kit import Synthesizer
 from nmn_plugins.datasets.demo.world import draw_scene
 from nmn_plugins.parsers.english import IMPLIED_NAMES
@@ -51,7 +51,9 @@ class Wordings(Dataset):
     def _demo_questions(self, seed: int) -> Iterator[tuple[str, Program]]:
         random = np.random.default_rng(seed)
         scenes = (Scene(draw_scene(str(number), random, None)) for number in count())
-        synthesizer = Synthesizer(self.options.modules, list(islice(scenes, 100)), seed)
+        templated = registry().modules(["reasoning"])  # The templates word these as people do.
+        modules = {name: spec for name, spec in self.options.modules.items() if name not in templated}
+        synthesizer = Synthesizer(modules, list(islice(scenes, 100)), seed)
         for scene in scenes:
             for example in synthesizer.questions(scene, DEMO_QUESTIONS_PER_SCENE):
                 yield example.question, example.program or ()
