@@ -12,8 +12,7 @@ from typer import Argument, Option
 from nmn_core import Calibration, Inspection, Run, load_run
 from nmn_core.kit import percent, print_table, track
 from nmn_core.scores.calibrating import DOUBTED_NAMES, DOUBTED_STEPS
-from nmn_core.scores.cues import strongest_members
-from nmn_core.scores.presupposition import presupposed
+from nmn_core.scores.cues import faintest_members
 from nmn_schemas import Example, has_words
 from nmn_schemas.words import answer_key
 
@@ -51,14 +50,10 @@ def figures(pairs: list[tuple[Example, Inspection]]) -> list[str]:
 
 def fitted(run: Run, pairs: list[tuple[Example, Inspection]]) -> Calibration:
     """From the questions that the parser accepts, whatever the run's present calibration makes of them."""
-    parser, modules = run.asking_parser, run.model.blueprint.modules
+    parser = run.asking_parser
     read = [pair for pair in pairs if pair[1].cues and not parser.objection(pair[0].question, pair[1].example.program)]
-    faintest = []
-    for _, seen in read:
-        strongest = strongest_members(run, seen.example, [each.value for each in seen.steps])
-        granted = presupposed(seen.example.program, modules, strongest)
-        faintest.append([min((strongest[step] for step in steps), default=1.0) for steps in granted])
-    steps, names = np.transpose(faintest)
+    faintest = [faintest_members(run, seen.example, [each.value for each in seen.steps]) for _, seen in read]
+    steps, names, _ = np.transpose(faintest)
     found_above, named_above = round(np.quantile(steps, DOUBTED_STEPS), 6), round(np.quantile(names, DOUBTED_NAMES), 6)
     right = [is_right(example, seen.answers[0][0]) for example, seen in read]
     return Calibration(found_above=found_above, named_above=named_above).fitted([seen.cues for _, seen in read], right)

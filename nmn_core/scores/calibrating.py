@@ -9,9 +9,8 @@ from nmn_core.network.calibration import Calibration, Cues
 from nmn_core.network.inputs import Inputs
 from nmn_core.runs.frozen_run import FrozenRun
 from nmn_core.runs.parser import Parser
-from nmn_core.scores.cues import cues_of, strongest_members, with_doubt
+from nmn_core.scores.cues import cues_of, faintest_members, with_doubt
 from nmn_core.scores.prediction import answered_questions, run_batches
-from nmn_core.scores.presupposition import presupposed
 from nmn_schemas.words import answer_key
 
 HIGHEST_BOUND = 0.3
@@ -51,10 +50,10 @@ def _outcomes(run: FrozenRun, inputs: Inputs, rows: np.ndarray, parser: Parser |
         answered = list(answered_questions(run, inputs, batch, result))
         doubts = parser.doubts([each.example.question for each in answered]) if parser else [0.0] * len(answered)
         for (example, answer, probability, values), doubt in zip(answered, doubts, strict=True):
-            strongest = strongest_members(run, example, values)
-            granted = presupposed((example.program or ()) if values else (), run.model.blueprint.modules, strongest)
+            faintest = faintest_members(run, example, values)
             yield _Outcome(
                 with_doubt(cues_of(run, example, answer, probability, values), doubt),
                 answer_key(answer) == answer_key(example.answer or ""),
-                *(min((strongest[step] or 0.0 for step in steps), default=1.0) for steps in granted),
+                faintest.step,
+                faintest.name,
             )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -14,6 +15,14 @@ from nmn_schemas import Example
 FAINTEST = 1e-3  # Memberships below this all say the same.
 
 
+class Faintest(NamedTuple):
+    """The lowest memberships with which the things that a question takes for granted were found."""
+
+    step: float
+    name: float
+    among: int  # steps
+
+
 def strongest_members(run: FrozenRun, example: Example, values: Sequence[Tensor]) -> list[float | None]:
     """For each step its highest membership, or None if it points at no regions."""
     blueprint = run.model.blueprint
@@ -21,6 +30,13 @@ def strongest_members(run: FrozenRun, example: Example, values: Sequence[Tensor]
         float(value.max()) if blueprint.types[blueprint.modules[step.module].output].per_region else None
         for step, value in zip(example.program or (), values, strict=False)
     ]
+
+
+def faintest_members(run: FrozenRun, example: Example, values: Sequence[Tensor]) -> Faintest:
+    strongest = strongest_members(run, example, values)
+    granted = presupposed((example.program or ()) if values else (), run.model.blueprint.modules, strongest)
+    step, name = (min((strongest[at] or 0.0 for at in steps), default=1.0) for steps in granted)
+    return Faintest(step, name, len(granted.steps))
 
 
 def cues_of(run: FrozenRun, example: Example, answer: str, probability: float, values: Sequence[Tensor]) -> Cues:
@@ -36,18 +52,13 @@ def cues_of(run: FrozenRun, example: Example, answer: str, probability: float, v
         if answer.isdecimal()
         else "word"
     )
-    strongest = strongest_members(run, example, values)
-    granted = presupposed(program, modules, strongest)
-
-    def faintest(steps: list[int]) -> float:
-        return math.log(max(FAINTEST, min((strongest[step] or 0.0 for step in steps), default=1.0)))
-
+    faintest = faintest_members(run, example, values)
     return {
         kind: 1.0,
         f"{kind}: {SURENESS}": math.log((probability + EPSILON) / (1 - probability + EPSILON)),
-        "faintest object": faintest(granted.steps),
-        NAME: faintest(granted.names),
-        "objects taken for granted": len(granted.steps),
+        "faintest object": math.log(max(FAINTEST, faintest.step)),
+        NAME: math.log(max(FAINTEST, faintest.name)),
+        "objects taken for granted": faintest.among,
     }
 
 
